@@ -1,0 +1,24 @@
+"""Box the object that a group of images shares, with no labels.
+
+>>> result = coloc.localize("photos/")
+>>> result.to_dataframe()
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from coloc.errors import ColocError
+
+if TYPE_CHECKING:
+    from coloc.app.api import localize
+    from coloc.app.result import Result
+    from coloc.consensus.concept import Concept
+
+__all__ = ["ColocError", "Concept", "Result", "localize"]
+_HOMES = {"localize": "app.api", "Result": "app.result", "Concept": "consensus.concept"}
+
+
+def __getattr__(name: str) -> Any:  # imported at first use, so that the command starts at once
+    if name not in _HOMES:
+        raise AttributeError(f"module 'coloc' has no attribute {name!r}")
+    return getattr(import_module(f"coloc.{_HOMES[name]}"), name)

@@ -1,0 +1,60 @@
+"""Boxes: float x0, y0, x1, y1; zero-based, with the right and bottom edges exclusive."""
+
+import numpy as np
+from scipy import ndimage
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
+
+
+def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The area that boxes (..., 4) share; they broadcast."""
+    return (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+
+
+def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Intersection over union of boxes (..., 4); they broadcast."""
+    shared = overlap(a, b)
+    return shared / np.maximum(area(a) + area(b) - shared, 1e-12)
+
+
+def enclose(boxes: np.ndarray) -> np.ndarray:
+    """The one box around (n, 4) boxes."""
+    return np.concatenate([boxes[:, :2].min(0), boxes[:, 2:].max(0)])
+
+
+def around(mask: np.ndarray) -> np.ndarray:
+    """The tight box around a mask, in its own cells. An empty mask gives its whole extent."""
+    rows, columns = mask.any(1), mask.any(0)
+    height, width = mask.shape
+    return np.array(
+        [columns.argmax(), rows.argmax(), width - columns[::-1].argmax(), height - rows[::-1].argmax()], float
+    )
+
+
+def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Label the 8-connected components from 1, and return the labels and each component's box."""
+    labels, _ = ndimage.label(mask, np.ones((3, 3)))
+    found = [(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(labels)]
+    return labels, np.array(found, float).reshape(-1, 4)
+
+
+def coverage(boxes: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
+    """How much of each cell of an (h, w) grid lies in each of n fractional boxes, as (n, h w)."""
+
+    def along(low: np.ndarray, high: np.ndarray, cells: int) -> np.ndarray:
+        return np.diff(np.arange(cells + 1).clip(low[:, None] * cells, high[:, None] * cells))
+
+    rows, columns = along(boxes[:, 1], boxes[:, 3], grid[0]), along(boxes[:, 0], boxes[:, 2], grid[1])
+    return (rows[:, :, None] * columns[:, None, :]).reshape(len(boxes), -1).astype(np.float32)
+
+
+def suppress(boxes: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:
+    """Non-maximum suppression: the indices that stay, best first."""
+    clash, alive, kept = iou(boxes[:, None], boxes) > threshold, np.ones(len(boxes), bool), []
+    for i in np.argsort(-scores, kind="stable"):
+        if alive[i]:
+            kept.append(i)
+            alive &= ~clash[i]
+    return np.array(kept, int)

@@ -1,0 +1,1 @@
+"""Maximum edge weight cliques: graphs, solvers and the DIMACS format. No torch here."""

@@ -1,0 +1,1 @@
+"""Consensus: regions, the concept that they share, and its instances in one image."""

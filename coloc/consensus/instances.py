@@ -1,0 +1,95 @@
+"""From a heat map over patches to boxes: sharpen it, threshold it, and part touching instances."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from scipy import linalg, ndimage
+
+from coloc import boxes
+from coloc.grids import resize
+
+THRESHOLD = 0.67  # of the image's peak heat, for an object that fills an eighth of the image
+BY_SIZE = 0.06  # small objects bleed and large ones fade, so the threshold falls with area to this power
+COLOUR = 0.13  # the difference of normalized RGB at which a neighbour's say falls to a quarter
+CUT = 0.14  # a component is parted if its best normalized cut costs less
+PEAKED = 8  # instances rank by area times their mean heat to this power
+MOST = 12  # components looked at
+
+
+class Instance(NamedTuple):
+    box: np.ndarray  # as fractions of the image
+    patches: np.ndarray  # how much of each patch it covers
+    mass: float
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _bilateral(heat: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """Average each cell with the cells of like colour among 7 x 7 around it, three cells apart."""
+    height, width = heat.shape
+    out = np.empty_like(heat)
+    for y, x in np.ndindex(height, width):
+        total, weights = np.float32(0), np.float32(0)
+        for v in range(max(y - 9, y % 3), min(y + 10, height), 3):
+            for u in range(max(x - 9, x % 3), min(x + 10, width), 3):
+                distance = np.float32(1)
+                for c in range(3):
+                    distance += (colours[y, x, c] - colours[v, u, c]) ** 2
+                weight = np.float32(1) / (distance * distance)
+                total, weights = total + weight * heat[v, u], weights + weight
+        out[y, x] = total / weights
+    return out
+
+
+def refine(heat: np.ndarray, colours: np.ndarray, sharpen: bool = True) -> np.ndarray:
+    """Bring (h, w) heat to the size of `colours`, with a peak of 1.
+
+    A token bleeds into the patches around it. Those have the background's colours, so they cool down.
+    """
+    heat = resize(heat, colours.shape)
+    if sharpen:
+        heat = 0.25 * heat + 0.75 * _bilateral(heat, colours.astype(np.float32) / np.float32(COLOUR))
+    return heat / max(float(np.quantile(heat, 0.995)), 0.1 * float(heat.max()), 1e-9)
+
+
+def normalized_cut(affinity: np.ndarray) -> tuple[np.ndarray, float]:
+    """Shi and Malik's bisection of a symmetric matrix: one side's mask, and cut / vol(A) + cut / vol(B)."""
+    degree, n = affinity.sum(1), len(affinity)
+    second = linalg.eigh(affinity / np.sqrt(np.outer(degree, degree)), subset_by_index=[n - 2, n - 2])[1][:, 0]
+    order = np.argsort(second / np.sqrt(degree))
+    volume = degree[order].cumsum()[:-1]
+    ordered = affinity[order][:, order]
+    cut = volume - (2 * np.tril(ordered).sum(1) - ordered.diagonal()).cumsum()[:-1]
+    cost = cut / volume + cut / (degree.sum() - volume)
+    return np.argsort(order) <= cost.argmin(), float(cost.min())
+
+
+def _parted(mask: np.ndarray, patch: np.ndarray, binding: np.ndarray, depth: int) -> Iterator[np.ndarray]:
+    """Cut a component where its patches pay each other little attention."""
+    core = np.flatnonzero(np.bincount(patch[mask]) * 2 >= patch.size / len(binding))
+    if depth and len(core) >= 4:
+        ties = binding[:, core].astype(np.float32) + binding[core].T + 1e-9
+        first, cost = normalized_cut(ties[core])
+        if cost < CUT:
+            side = ties[:, first].mean(1) > ties[:, ~first].mean(1)
+            side[core] = first
+            yield from _parted(mask & side[patch], patch, binding, depth - 1)
+            yield from _parted(mask & ~side[patch], patch, binding, depth - 1)
+            return
+    yield mask
+
+
+def find(heat: np.ndarray, grid: tuple[int, ...], binding: np.ndarray, split: bool = True) -> list[Instance]:
+    """The instances in a refined heat map, heaviest first. There is at least one."""
+    zoom = len(heat) // grid[0]
+    patch = np.arange(len(binding)).reshape(grid).repeat(zoom, 0).repeat(zoom, 1)
+    threshold = THRESHOLD / (8 * max((heat > THRESHOLD).mean(), 0.005)) ** BY_SIZE
+    labels, _ = ndimage.label(heat >= min(threshold, heat.max()))
+    instances = []
+    for label in np.argsort(-np.bincount(labels.ravel(), heat.ravel())[1:])[:MOST] + 1:
+        for mask in _parted(labels == label, patch, binding, 4 * split):
+            share = np.bincount(patch[mask], minlength=len(binding)).astype(np.float32) / zoom**2
+            box = boxes.around(mask) / np.tile(heat.shape[::-1], 2)
+            instances.append(Instance(box, share, float(share.sum() * heat[mask].mean() ** PEAKED)))
+    return sorted(instances, key=lambda instance: -instance.mass)

@@ -1,0 +1,62 @@
+"""The concepts of a group, strongest first, and the verdict on the group."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from coloc.consensus import presence
+from coloc.consensus.concept import Concept
+from coloc.consensus.discovery import Hints, View, discover
+from coloc.consensus.instances import Instance
+from coloc.settings import Consensus
+
+Sighting = tuple[list[Instance], np.ndarray]  # one image's instances, and their looks
+Look = Callable[[Concept, Sequence[View]], list[Sighting]]
+
+
+class Kind(NamedTuple):
+    concept: Concept
+    verdict: str
+    sightings: list[Sighting]
+    judged: presence.Presence
+    masks: dict[int, np.ndarray]  # the clique's region in each image that it was fitted on
+
+
+def kinds(views: Sequence[View], settings: Consensus, hints: Hints, look: Look) -> Iterator[Kind]:
+    """Yield concepts of some distinct images without end. `look` applies a concept to images.
+
+    In a group of two kinds, the second concept is the other kind. Otherwise it is what the images
+    still share once the first is covered up, such as the riders of bicycles.
+    """
+    prior, everyone = [np.ones(len(view.regions.masks)) for view in views], np.ones(len(views), bool)
+
+    def fit(among: np.ndarray, rivals: np.ndarray | None = None, hints: Hints = hints) -> Kind:
+        chosen = np.flatnonzero(among).tolist()
+        concept, masks = discover([views[i] for i in chosen], [prior[i] for i in chosen], settings, hints)
+        sightings = look(concept, views)
+        judged = presence.judge(_best_looks(sightings), among, rivals)
+        verdict = "shared" if presence.coherent(_best_looks(sightings)[among]) else "nothing-in-common"
+        concept = replace(concept, prototype=judged.prototype, threshold=float(np.float32(judged.threshold)))
+        return Kind(concept, verdict, sightings, judged, dict(zip(chosen, masks, strict=True)))
+
+    while True:
+        found = [first := fit(everyone)]
+        looks = _best_looks(first.sightings)
+        rivals = presence.second_kind(looks, None if hints.example is None else hints.example - first.concept.centre)
+        rest = rivals if rivals.any() else ~first.judged.members
+        if rest.sum() >= max(presence.FEWEST, 0.15 * len(views)) and (rivals.any() or first.verdict == "shared"):
+            found, other = [fit(~rest, rivals)], fit(rest, ~rest, Hints())
+            apart = other.verdict == "shared" and presence.apart(looks[~rest], _best_looks(other.sightings)[rest])
+            if rivals.any() or apart:
+                found = [kind._replace(verdict="mixed") for kind in (found[0], other)]
+        for kind in found:
+            yield kind
+            for view, weights in zip(views, prior, strict=True):
+                hot = kind.concept.heat(view.features).ravel() > 0.5
+                weights *= (1 - (view.regions.masks & hot).sum(1) / view.regions.masks.sum(1)).clip(0.03) ** 2
+
+
+def _best_looks(sightings: Sequence[Sighting]) -> np.ndarray:
+    return np.array([looks[0] for _, looks in sightings])

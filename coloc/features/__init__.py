@@ -1,0 +1,1 @@
+"""Networks, and the cache through which each sees each image once."""

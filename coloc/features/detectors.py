@@ -1,0 +1,68 @@
+"""COCO-trained detectors, before any suppression.
+
+Both give `boxes` (b, n, 4) as fractions of the image, `objectness` (b, n), and `classes` (b, n, 91):
+the distribution over COCO's category ids, given that the box holds an object.
+"""
+
+import torch
+from torch import nn
+from torchvision.models import detection
+from torchvision.models.detection.image_list import ImageList
+from torchvision.ops import box_convert
+
+from coloc.features import weights
+
+
+class Detr(nn.Module):
+    """DETR with a ResNet-50. Objectness is 1 - p(no object)."""
+
+    def __init__(self) -> None:
+        import transformers  # takes seconds
+
+        super().__init__()
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        weights.fetch("facebook/detr-resnet-50", "config.json")
+        folder = weights.fetch("facebook/detr-resnet-50").parent
+        self.model = transformers.DetrForObjectDetection.from_pretrained(folder)
+        self.body = self.model.model.backbone
+
+    def forward(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
+        out = self.model(pixel_values=x)
+        logits = out.logits.float()
+        return {
+            "boxes": box_convert(out.pred_boxes.float(), "cxcywh", "xyxy").clamp(0, 1),
+            "objectness": 1 - logits.softmax(-1)[..., -1],
+            "classes": logits[..., :-1].softmax(-1).half(),
+        }
+
+
+class FasterRcnn(nn.Module):
+    """The best 300 proposals of Faster R-CNN's RPN, with class distributions from its box head."""
+
+    def __init__(self, pretrained: bool = True) -> None:
+        super().__init__()
+        self.model = detection.fasterrcnn_resnet50_fpn(
+            weights="COCO_V1" if pretrained else None, weights_backbone=None, rpn_post_nms_top_n_test=300
+        )
+        self.body = self.model.backbone.body
+
+    def forward(self, x: torch.Tensor) -> dict[str, list[torch.Tensor]]:
+        rpn, heads = self.model.rpn, self.model.roi_heads
+        height, width = x.shape[-2:]
+        images = ImageList(x, [(height, width)] * len(x))
+        maps = self.model.backbone(x)
+        levels = list(maps.values())
+        # The RPN's own forward pass drops its scores, so its steps are taken here.
+        scores, deltas = rpn.head(levels)
+        counts = [level[0].numel() for level in scores]
+        scores, deltas = detection.rpn.concat_box_prediction_layers(scores, deltas)
+        boxes = rpn.box_coder.decode(deltas, rpn.anchor_generator(images, levels)).view(len(x), -1, 4)
+        boxes, scores = rpn.filter_proposals(boxes, scores, images.image_sizes, counts)
+        logits, _ = heads.box_predictor(heads.box_head(heads.box_roi_pool(maps, boxes, images.image_sizes)))
+        logits[:, 0] = -torch.inf  # background
+        return {
+            "boxes": [box.float() / box.new_tensor([width, height] * 2) for box in boxes],
+            "objectness": [score.float() for score in scores],
+            "classes": logits.softmax(-1).half().split([len(box) for box in boxes]),
+        }

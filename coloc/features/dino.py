@@ -1,0 +1,103 @@
+"""DINOv2 ViT-S/14 with registers.
+
+The forward pass is written out because importing a model library takes longer than boxing ten
+images does. The tests compare it with the reference implementation.
+"""
+
+from functools import lru_cache
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+from torch.nn import functional
+
+from coloc.features import weights
+
+REPOSITORY = "facebook/dinov2-with-registers-small"
+WIDTH, HEADS, DEPTH, PATCH = 384, 6, 12, 14
+SPECIAL = 5  # the class token and four registers precede the patches
+BINDING_BLOCK, BINDING_HEADS = 8, 4  # in this block's first heads, a patch attends to its own instance
+
+
+def _linear(weight: torch.Tensor, bias: torch.Tensor) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+    layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
+    return layer
+
+
+def _normalize(x: torch.Tensor) -> torch.Tensor:
+    return functional.layer_norm(x, (WIDTH,), eps=1e-6)
+
+
+class Block(nn.Module):
+    """A transformer block, with its norms' gains and its layer scales folded into the linear layers."""
+
+    def __init__(self, state: dict[str, torch.Tensor]) -> None:
+        super().__init__()
+
+        def after_norm(norm: str, *names: str) -> nn.Linear:
+            weight, bias = (torch.cat([state[f"{n}.{part}"] for n in names]) for part in ("weight", "bias"))
+            return _linear(weight * state[f"{norm}.weight"], bias + weight @ state[f"{norm}.bias"])
+
+        def scaled(name: str, scale: str) -> nn.Linear:
+            gain = state[f"{scale}.lambda1"]
+            return _linear(state[f"{name}.weight"] * gain[:, None], state[f"{name}.bias"] * gain)
+
+        self.qkv = after_norm("norm1", *(f"attention.attention.{n}" for n in ("query", "key", "value")))
+        self.mix = scaled("attention.output.dense", "layer_scale1")
+        self.widen = after_norm("norm2", "mlp.fc1")
+        self.narrow = scaled("mlp.fc2", "layer_scale2")
+
+    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Return the new tokens (b, n, d), and the queries and keys (b, heads, n, d / heads)."""
+        q, k, v = self.qkv(_normalize(x)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        x = x + self.mix(functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return x + self.narrow(functional.gelu(self.widen(_normalize(x)))), q, k
+
+
+class Dino(nn.Module):
+    """Maps (b, 3, H, W) to four arrays over the (h, w) grid of patches.
+
+    `tokens` (b, h, w, 384); the class token's `attention` (b, h, w); `binding` (b, h w, h w), the
+    attention between patches; and `colours` (b, 4 h, 4 w, 3), the normalized input in small.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        state = load_file(weights.fetch(REPOSITORY))
+
+        def below(prefix: str) -> dict[str, torch.Tensor]:
+            return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+
+        self.body = nn.ModuleList(Block(below(f"encoder.layer.{i}.")) for i in range(DEPTH))
+        self.norm = nn.ParameterDict(below("layernorm."))
+        patches = below("embeddings.patch_embeddings.projection.")
+        self.embed = _linear(patches["weight"].permute(0, 2, 3, 1).flatten(1), patches["bias"])
+        given = below("embeddings.")
+        first, places = given["position_embeddings"].split([1, 37 * 37], 1)
+        self.special = nn.Parameter(torch.cat([given["cls_token"] + first, given["register_tokens"]], 1))
+        self.places = nn.Parameter(places.view(1, 37, 37, WIDTH).permute(0, 3, 1, 2))
+        self.positions = lru_cache(64)(self._positions)
+
+    def _positions(self, grid: tuple[int, int]) -> torch.Tensor:
+        return functional.interpolate(self.places, grid, mode="bicubic", antialias=True).flatten(2).mT
+
+    def forward(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
+        patches = x.permute(0, 2, 3, 1).unfold(1, PATCH, PATCH).unfold(2, PATCH, PATCH)
+        grid = patches.shape[1], patches.shape[2]
+        colours = functional.adaptive_avg_pool2d(x, (4 * grid[0], 4 * grid[1])).permute(0, 2, 3, 1)
+        x = self.embed(patches.permute(0, 1, 2, 4, 5, 3).flatten(3).flatten(1, 2)) + self.positions(grid)
+        x = torch.cat([self.special.expand(len(x), -1, -1), x], 1)
+        for depth, block in enumerate(self.body):
+            x, q, k = block(x)
+            if depth == BINDING_BLOCK:
+                heads = slice(None), slice(BINDING_HEADS), slice(SPECIAL, None)
+                binding = (q[heads] / 8 @ k[heads].mT).softmax(-1).mean(1)
+        attention = (q[:, :, :1].float() @ k.float().mT / 8).softmax(-1)[:, :, 0, SPECIAL:].mean(1)
+        tokens = _normalize(x[:, SPECIAL:]) * self.norm["weight"] + self.norm["bias"]
+        return {
+            "tokens": tokens.unflatten(1, grid).half(),
+            "attention": attention.unflatten(1, grid).float(),
+            "binding": binding.half(),
+            "colours": colours.half(),
+        }

@@ -1,0 +1,133 @@
+"""Consensus, the label-free default."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from coloc import boxes
+from coloc.consensus import discovery
+from coloc.consensus.concept import Concept, is_blank
+from coloc.consensus.discovery import Hints, View
+from coloc.consensus.kinds import Kind, Sighting, kinds
+from coloc.errors import ColocError
+from coloc.features.cache import Features
+from coloc.features.extract import Runner, threads
+from coloc.features.networks import NETWORKS, Network
+from coloc.grids import pool
+from coloc.images import Source
+from coloc.localizers import group
+from coloc.localizers.group import Detection, Findings, Fitted
+from coloc.settings import Consensus
+
+CONCEPTS = 3  # that a user can pick from
+WITHOUT = 100  # counter-examples that are looked at
+INSTANCE = 0.03  # a further instance needs this share of the best one's mass
+
+
+class Steering(NamedTuple):
+    example: tuple[Source, np.ndarray] | None = None  # an image, and a box in its pixels
+    without: Sequence[Source] = ()
+    pick: int = 1
+
+
+def networks(settings: Consensus) -> list[Network]:
+    return [replace(NETWORKS["dinov2"], area=settings.patches * 14**2)]
+
+
+def _blank(features: Features) -> Detection:
+    return Detection.of(features, group.WHOLE, 0, found=False)
+
+
+def _detection(features: Features, sighting: Sighting, concept: Concept, score: float | None = None) -> Detection:
+    """The best box scores its likeness to the concept. Further ones that pass are marked down by their mass."""
+    found, looks = sighting
+    likeness, mass = looks @ concept.prototype, np.array([instance.mass for instance in found])
+    likeness[0] = likeness[0] if score is None else score
+    mass = mass / max(mass[0], 1e-30)
+    scores = np.minimum(likeness, likeness[0]) * mass**0.15
+    further = [k for k in np.argsort(-scores) if k and mass[k] > INSTANCE and likeness[k] >= concept.threshold]
+    present = likeness[0] >= concept.threshold
+    return Detection.of(features, np.array([found[k].box for k in [0, *further]]), [likeness[0], *scores[further]], present)
+
+
+def detect(concept: Concept, settings: Consensus, features: Features) -> Detection:
+    """The work for each image once the concept is known."""
+    if is_blank(features):
+        return _blank(features)
+    return _detection(features, concept.instances(features, settings.sharpen, settings.split), concept)
+
+
+def apply(concept: Concept, sources: Sequence[Source], settings: Consensus, runner: Runner) -> list[Detection]:
+    return [*map(group.settle, runner.map(networks(settings), sources, partial(detect, concept, settings)))]
+
+
+def _look(settings: Consensus, concept: Concept, views: Sequence[View]) -> list[Sighting]:
+    with threads() as workers:
+        return [*workers.map(lambda view: concept.instances(view.features, settings.sharpen, settings.split), views)]
+
+
+def _hints(steering: Steering, settings: Consensus, runner: Runner) -> Hints:
+    drawn = [steering.without[i] for i in group.draw(steering.without, WITHOUT)]
+    without = [view for view in runner.map(networks(settings), drawn, View.of) if isinstance(view, View)]
+    if drawn and not without:
+        raise ColocError("none of the images without the object could be read")
+    if not steering.example:
+        return Hints(None, without)
+    (source, box), [features] = steering.example, runner.all(networks(settings), [steering.example[0]], dict)
+    size = np.tile(features["size"], 2)
+    if box.shape != (4,) or not boxes.area(box.clip(0, size)) >= max(1, boxes.area(box) / 2):
+        raise ColocError(f"the example box must be x0, y0, x1, y1 within its image of {size[0]} x {size[1]} pixels")
+    return Hints(pool(features["tokens"], box[None] / size)[0], without)
+
+
+def _of_kind(kind: Kind, views: Sequence[View], settings: Consensus) -> list[Detection]:
+    """Detections in the images that a concept was found in. None of them vouches for itself."""
+    detections = []
+    for i, view in enumerate(views):
+        detection = _detection(view.features, kind.sightings[i], kind.concept, kind.judged.scores[i])
+        if not settings.discriminant and i in kind.masks:
+            mask = kind.masks[i].reshape(view.features["attention"].shape)
+            detection = Detection.of(view.features, boxes.around(mask) / np.tile(mask.shape[::-1], 2), detection.scores[0])
+        detections.append(detection)
+    return detections
+
+
+def fit(items: Mapping[int, View], settings: Consensus, hints: Hints, pick: int, findings: Findings) -> Fitted:
+    """Find a concept in some images, and note it in `findings`."""
+    usable = [i for i, view in items.items() if not is_blank(view.features)]
+    if not usable:
+        findings.verdict = "blank"
+        return Fitted([_blank(view.features) for view in items.values()], _blank)
+    indices = [usable[k] for k in discovery.distinct([items[i] for i in usable])]
+    views = [items[i] for i in indices]
+    later = kinds(views, settings, hints, partial(_look, settings))
+    found = list(islice(later, pick))
+    kind = found[-1]
+    if kind.verdict == "nothing-in-common":
+        kind = kind._replace(concept=replace(kind.concept, threshold=2.0))  # above any cosine
+    detections, step = dict(zip(indices, _of_kind(kind, views, settings), strict=True)), partial(detect, kind.concept, settings)
+
+    def alternatives() -> dict[int, list[tuple[int, np.ndarray]]]:
+        found.extend(islice(later, CONCEPTS - len(found)))
+        shown = {}
+        for number, other in enumerate(found, 1):
+            if number != pick and other.verdict != "nothing-in-common":
+                boxed, best = _of_kind(other, views, settings), np.argsort(-other.judged.scores)[:5]
+                shown[number] = [(indices[k], boxed[k].boxes[0]) for k in best]
+        return shown
+
+    findings.verdict = kind.verdict if len(views) > 1 else "unjudged"
+    findings.concept, findings.alternatives = kind.concept, alternatives
+    return Fitted([detections.get(i) or step(view.features) for i, view in items.items()], step)
+
+
+def localize(
+    sources: Sequence[Source], settings: Consensus, runner: Runner, steering: Steering = Steering()
+) -> tuple[list[Detection], Findings]:
+    findings = Findings()
+    fitter = partial(fit, settings=settings, hints=_hints(steering, settings, runner), pick=steering.pick, findings=findings)
+    return group.run(sources, networks(settings), runner, settings.sample, View.of, fitter), findings

@@ -1,0 +1,53 @@
+"""`consensus-detector`: the clique over a COCO detector's boxes, for objects that COCO knows."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from coloc.cliques.graph import DotGraph
+from coloc.cliques.sweep import climb
+from coloc.consensus import presence
+from coloc.consensus.discovery import STARTS, generic_mean
+from coloc.features.cache import Features
+from coloc.features.extract import Runner
+from coloc.features.networks import NETWORKS
+from coloc.grids import pool, unit
+from coloc.images import Source
+from coloc.localizers import group
+from coloc.localizers.group import Detection, Findings, Fitted
+from coloc.methods import candidates
+from coloc.settings import Candidates
+
+SAMPLE = 2500
+
+
+def vertices(settings: Candidates, detected: Features, dino: Features) -> Features:
+    """A candidate's vector: its class probabilities, then its look times the root of its objectness."""
+    kept = candidates.select(detected, settings)
+    boxes, objectness = detected["boxes"][kept], detected["objectness"][kept, None]
+    looks = unit(pool(dino["tokens"], boxes) - generic_mean())
+    vectors = np.c_[detected["classes"][kept] * objectness, looks * np.sqrt(objectness)] / np.float32(np.sqrt(2))
+    return {"boxes": boxes, "vectors": vectors, "size": detected["size"]}
+
+
+def _detection(prototype: np.ndarray, threshold: float, item: Features) -> Detection:
+    scores = item["vectors"] @ prototype
+    order = np.argsort(-scores, kind="stable")[: max(1, (scores >= threshold).sum())]
+    return Detection.of(item, item["boxes"][order], scores[order], scores.max() >= threshold)
+
+
+def localize(sources: Sequence[Source], settings: Candidates, runner: Runner) -> tuple[list[Detection], Findings]:
+    prepare = partial(vertices, settings)
+
+    def fit(items: Mapping[int, Features]) -> Fitted:
+        parts = sorted({item["vectors"].tobytes(): item["vectors"] for item in items.values()}.values(), key=np.sum)
+        graph = DotGraph(parts)
+        seeds = np.unique(np.linspace(0, len(parts) - 1, STARTS).astype(int))
+        climbs = (climb(graph, start) for i in seeds for start in parts[i][:3])
+        chosen = graph.vectors[max(climbs, key=lambda found: found[1])[0]]
+        prototype = chosen[presence.judge(unit(chosen), np.ones(len(chosen), bool)).members].mean(0)
+        box = partial(_detection, prototype, presence.PRESENT * float(np.median(chosen @ prototype)))
+        return Fitted([*map(box, items.values())], lambda *features: box(prepare(*features)))
+
+    return group.run(sources, [NETWORKS[settings.detector], NETWORKS["dinov2"]], runner, SAMPLE, prepare, fit), Findings()
