@@ -50,7 +50,13 @@ def diagnose(predictions: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
         size=boxes.area(theirs), held=shared > 0.5 * boxes.area(theirs), inside=shared > 0.7 * boxes.area(ours)
     ).groupby("row")
     best, held = rows["iou"].max(), rows["held"].sum()
-    cases = {"right": best > 0.5, "elsewhere": best < 0.05, "merged": held > 1, "part": rows["inside"].any(), "loose": held == 1}
+    cases = {
+        "right": best > 0.5,
+        "elsewhere": best < 0.05,
+        "merged": held > 1,
+        "part": rows["inside"].any(),
+        "loose": held == 1,
+    }
     outcome = np.select(list(cases.values()), list(cases), "shifted")
     return pd.DataFrame({"outcome": outcome, "size": rows["size"].max()}, best.index)
 

@@ -50,7 +50,9 @@ def _localize(args: argparse.Namespace) -> None:
     if all(detection.status == "unreadable" for result in results.values() for detection in result.detections):
         raise ColocError("none of the images could be read")
     output.write(results)
-    print("Wrote", *(printable(os.fspath(output.folder / name)) for _, made in output.plan for name in made), sep="\n  ")
+    print(
+        "Wrote", *(printable(os.fspath(output.folder / name)) for _, made in output.plan for name in made), sep="\n  "
+    )
     if args.save_concept:
         if not result.concept:
             raise ColocError("these images gave no concept to save")
@@ -70,7 +72,9 @@ def _solve(args: argparse.Namespace) -> None:
         raise ColocError("--steps must be at least 1, and --seed at least 0")
     clique = solvers.solve(dimacs.read(args.graph), args.solver, args.steps, args.seed)
     weight = int(clique.weight) if clique.weight.is_integer() else clique.weight
-    print(json.dumps({"weight": weight, "vertices": (clique.vertices + 1).tolist(), "step": int(clique.history[-1, 0])}))
+    print(
+        json.dumps({"weight": weight, "vertices": (clique.vertices + 1).tolist(), "step": int(clique.history[-1, 0])})
+    )
 
 
 def _graph(args: argparse.Namespace) -> None:

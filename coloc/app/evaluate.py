@@ -50,7 +50,9 @@ def _read_labels(names: Iterable[str], place: Path, pictures: Path) -> dict[str,
 
 def _read_boxes(path: Path) -> pd.DataFrame:
     try:
-        table = pd.read_csv(path, dtype=str, keep_default_na=False, skipinitialspace=True, encoding_errors="surrogateescape")
+        table = pd.read_csv(
+            path, dtype=str, keep_default_na=False, skipinitialspace=True, encoding_errors="surrogateescape"
+        )
         table = table.rename(columns=str.strip).query("image != '' and status != 'unreadable'")
         return table.astype(dict.fromkeys([*CORNERS, "score"], float))
     except (ValueError, KeyError, NameError) as error:

@@ -68,17 +68,23 @@ def write_csv(results: Results, path: Path) -> None:
         writer = csv.writer(file)
         writer.writerow(COLUMNS + ["class"] * several)
         for label, result in results.items():
-            writer.writerows([inert(name, "./"), *rest] + [inert(label, "'")] * several for name, *rest in result.rows())
+            writer.writerows(
+                [inert(name, "./"), *rest] + [inert(label, "'")] * several for name, *rest in result.rows()
+            )
 
 
 def write_coco(results: Results, path: Path) -> None:
     listed, annotations = [], list[dict]()
     for number, item in enumerate(_items(results), 1):
-        listed.append({"id": number, "file_name": item.name, "width": item.detection.size[0], "height": item.detection.size[1]})
+        listed.append(
+            {"id": number, "file_name": item.name, "width": item.detection.size[0], "height": item.detection.size[1]}
+        )
         for (x0, y0, x1, y1), score in zip(item.detection.boxes.tolist(), item.detection.scores.tolist(), strict=True):
             width, height = round(x1 - x0, 1), round(y1 - y0, 1)
             ids = {"id": len(annotations) + 1, "image_id": number, "category_id": item.index + 1}
-            annotations.append(ids | {"bbox": [x0, y0, width, height], "area": round(width * height, 2), "iscrowd": 0, "score": score})
+            annotations.append(
+                ids | {"bbox": [x0, y0, width, height], "area": round(width * height, 2), "iscrowd": 0, "score": score}
+            )
     categories = [{"id": number, "name": label} for number, label in enumerate(results, 1)]
     info = {"description": "Model-labelled by coloc"}
     path.write_text(json.dumps({"info": info, "images": listed, "annotations": annotations, "categories": categories}))

@@ -57,6 +57,8 @@ class Concept:
                 if version != FORMAT:
                     raise ColocError(f"{path}: its format is {version}, and this version reads {FORMAT}")
                 get = file.get_tensor
-                return cls(get("weights"), float(get("offset")), get("centre"), get("prototype"), float(get("threshold")))
+                return cls(
+                    get("weights"), float(get("offset")), get("centre"), get("prototype"), float(get("threshold"))
+                )
         except (OSError, safetensors.SafetensorError) as error:
             raise ColocError(f"{path}: not a saved concept ({error})") from error

@@ -18,7 +18,9 @@ YOUTUBE_CLASSES = ("aeroplane", "bird", "boat", "car", "cat", "cow", "dog", "hor
 
 def _require(paths: list[Path], advice: str = "") -> None:
     if missing := [path for path in paths if not path.is_file()]:
-        raise ColocError(f"a partial copy: {len(missing)} of {len(paths)} files are missing, first {missing[0]}{advice}")
+        raise ColocError(
+            f"a partial copy: {len(missing)} of {len(paths)} files are missing, first {missing[0]}{advice}"
+        )
 
 
 def voc07(origin: Origin, subset: int | None = None) -> Iterator[Entry]:
@@ -43,7 +45,9 @@ def coco(origin: Origin, ids: list[str]) -> Iterator[Entry]:
         own = user and user / "coco" / name
         paths.append(own if own and own.is_file() else origin.download(name, f"coco/{name}"))
     listing = "annotations/instances_train2017.json"
-    root = origin.folder("annotations/annotations_trainval2017.zip", listing, lambda names: {listing} & {*names}, "coco")
+    root = origin.folder(
+        "annotations/annotations_trainval2017.zip", listing, lambda names: {listing} & {*names}, "coco"
+    )
     found = labels.read_coco(root / listing)
     for path in paths:
         if path.name not in found:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from coloc import images
 from coloc.datasets.labels import Label
+from coloc.files import staged
 
 CORNERS = ["x0", "y0", "x1", "y1"]
-TEXT = {"class": str, "image": str}
+TEXT = {"class": str, "image": str, "name": str}
 Groups = dict[str, dict[str, Path]]  # class -> image id -> file
 
 
@@ -29,18 +31,26 @@ def truth_table(entries: Iterable[Entry]) -> pd.DataFrame:
 
 
 def save(entries: list[Entry], folder: Path) -> None:
-    """Link each image into `folder`, so that deleting the folder deletes no image."""
-    rows = [(entry.group, entry.image, f"images/{entry.image}{entry.path.suffix}") for entry in entries]
-    for name, path in {name: entry.path for (*_, name), entry in zip(rows, entries, strict=True)}.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).symlink_to(path.resolve())
-    pd.DataFrame(rows, columns=["class", "image", "file"]).to_csv(folder / "groups.csv", index=False)
-    truth_table(entries).to_csv(folder / "truth.csv", index=False)
+    """Write groups.csv and truth.csv, and link each image into images/, so that no deletion reaches it."""
+    names = [f"images/{entry.image}{entry.path.suffix}" for entry in entries]
+    files = dict(zip(names, (entry.path.resolve() for entry in entries), strict=True))
+    for name, path in files.items():
+        link = folder / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        if link.is_symlink():
+            link.unlink()
+        link.symlink_to(path)
+    digests = {name: images.digest(path) for name, path in files.items()}
+    rows = [(entry.group, entry.image, name, digests[name]) for entry, name in zip(entries, names, strict=True)]
+    groups = pd.DataFrame(rows, columns=["class", "image", "file", "sha256"])
+    for name, table in {"groups.csv": groups, "truth.csv": truth_table(entries)}.items():
+        with staged(folder / name) as draft:
+            table.to_csv(draft, index=False)
 
 
 def load_groups(folder: Path) -> Groups:
     groups: Groups = {}
-    for group, image, file in pd.read_csv(folder / "groups.csv", dtype=str, keep_default_na=False).to_numpy():
+    for group, image, file, _ in pd.read_csv(folder / "groups.csv", dtype=str, keep_default_na=False).to_numpy():
         groups.setdefault(group, {})[image] = folder / file
     return groups
 

@@ -18,9 +18,11 @@ from coloc.files import staged
 
 SIZE = (448, 336)
 OUTLINES = {  # class: (photograph, polygon)
-    "astronaut": ("astronaut", [165, 40, 220, 12, 285, 40, 292, 130, 268, 205, 345, 250, 365, 400, 330, 505, 40, 505, 22, 330, 70, 245, 170, 200, 150, 110]),
+    "astronaut": ("astronaut", [165, 40, 220, 12, 285, 40, 292, 130, 268, 205, 345, 250, 365, 400, 330, 505,
+                                40, 505, 22, 330, 70, 245, 170, 200, 150, 110]),
     "cat": ("chelsea", [70, 0, 150, 25, 300, 20, 385, 0, 392, 120, 370, 215, 310, 285, 230, 298, 130, 260, 60, 170]),
-    "cup": ("coffee", [172, 95, 215, 35, 290, 17, 370, 38, 410, 100, 465, 150, 480, 245, 425, 345, 290, 390, 150, 360, 78, 270, 95, 175]),
+    "cup": ("coffee", [172, 95, 215, 35, 290, 17, 370, 38, 410, 100, 465, 150, 480, 245, 425, 345,
+                       290, 390, 150, 360, 78, 270, 95, 175]),
 }  # fmt: skip
 BACKGROUNDS = ("brick", "grass", "gravel", "hubble_deep_field", "rocket", "moon")
 DISTRACTORS = ("coins", "retina", "immunohistochemistry", "colorwheel", "page", "checkerboard", "logo", "clock")

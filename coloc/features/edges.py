@@ -10,4 +10,7 @@ from coloc.features.cache import Features
 
 def describe(pixels: np.ndarray) -> Features:
     """The box around the Canny edges (without any, the whole image), and the (h, w) that it refers to."""
-    return {"extent": boxes.around(canny(rgb2gray(pixels.astype(np.float32) / 255))), "shape": np.array(pixels.shape[:2])}
+    return {
+        "extent": boxes.around(canny(rgb2gray(pixels.astype(np.float32) / 255))),
+        "shape": np.array(pixels.shape[:2]),
+    }

@@ -1,5 +1,6 @@
 """The networks by name: their input sizes, their arithmetic, and one way to run them."""
 
+import ctypes
 import platform
 import threading
 from collections.abc import Iterator
@@ -49,8 +50,14 @@ NETWORKS = {
 }
 
 
+@cache
 def choose_device(name: str = "auto") -> str:
     """Resolve `auto` to a GPU where there is one, and refuse a device that is not there."""
+    if name == "auto":
+        try:  # without NVIDIA's driver there is no need to ask torch, whose import takes seconds
+            ctypes.CDLL("nvcuda.dll" if platform.system() == "Windows" else "libcuda.so.1")
+        except OSError:
+            return "cpu"
     if name == "cpu":
         return name
     import torch

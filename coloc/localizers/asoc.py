@@ -62,7 +62,9 @@ def _box(settings: Asoc, projection: Projection | None, item: Features, own: Own
     saliency, cosaliency = maps(item, projection, own)
     if settings.combine == "mediator":
         step = asoc.quadratic_program if settings.solver == "cvxpy" else asoc.closed_form
-        z_s, z_c, _, path = asoc.mediate(saliency, cosaliency, item["extent"], settings.tolerance, settings.rounds, step)
+        z_s, z_c, _, path = asoc.mediate(
+            saliency, cosaliency, item["extent"], settings.tolerance, settings.rounds, step
+        )
     else:
         z_s, z_c = asoc.reference_box(saliency), asoc.reference_box(cosaliency)
         path = [{"saliency": z_s, "cosaliency": z_c, "average": (z_s + z_c) / 2}[settings.combine]]

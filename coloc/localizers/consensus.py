@@ -51,7 +51,9 @@ def _detection(features: Features, sighting: Sighting, concept: Concept, score: 
     scores = np.minimum(likeness, likeness[0]) * mass**0.15
     further = [k for k in np.argsort(-scores) if k and mass[k] > INSTANCE and likeness[k] >= concept.threshold]
     present = likeness[0] >= concept.threshold
-    return Detection.of(features, np.array([found[k].box for k in [0, *further]]), [likeness[0], *scores[further]], present)
+    return Detection.of(
+        features, np.array([found[k].box for k in [0, *further]]), [likeness[0], *scores[further]], present
+    )
 
 
 def detect(concept: Concept, settings: Consensus, features: Features) -> Detection:
@@ -77,7 +79,8 @@ def _hints(steering: Steering, settings: Consensus, runner: Runner) -> Hints:
         raise ColocError("none of the images without the object could be read")
     if not steering.example:
         return Hints(None, without)
-    (source, box), [features] = steering.example, runner.all(networks(settings), [steering.example[0]], dict)
+    source, box = steering.example
+    [features] = runner.all(networks(settings), [source], dict)
     size = np.tile(features["size"], 2)
     if box.shape != (4,) or not boxes.area(box.clip(0, size)) >= max(1, boxes.area(box) / 2):
         raise ColocError(f"the example box must be x0, y0, x1, y1 within its image of {size[0]} x {size[1]} pixels")
@@ -91,7 +94,9 @@ def _of_kind(kind: Kind, views: Sequence[View], settings: Consensus) -> list[Det
         detection = _detection(view.features, kind.sightings[i], kind.concept, kind.judged.scores[i])
         if not settings.discriminant and i in kind.masks:
             mask = kind.masks[i].reshape(view.features["attention"].shape)
-            detection = Detection.of(view.features, boxes.around(mask) / np.tile(mask.shape[::-1], 2), detection.scores[0])
+            detection = Detection.of(
+                view.features, boxes.around(mask) / np.tile(mask.shape[::-1], 2), detection.scores[0]
+            )
         detections.append(detection)
     return detections
 
@@ -109,7 +114,10 @@ def fit(items: Mapping[int, View], settings: Consensus, hints: Hints, pick: int,
     kind = found[-1]
     if kind.verdict == "nothing-in-common":
         kind = kind._replace(concept=replace(kind.concept, threshold=2.0))  # above any cosine
-    detections, step = dict(zip(indices, _of_kind(kind, views, settings), strict=True)), partial(detect, kind.concept, settings)
+    detections, step = (
+        dict(zip(indices, _of_kind(kind, views, settings), strict=True)),
+        partial(detect, kind.concept, settings),
+    )
 
     def alternatives() -> dict[int, list[tuple[int, np.ndarray]]]:
         found.extend(islice(later, CONCEPTS - len(found)))
@@ -129,5 +137,7 @@ def localize(
     sources: Sequence[Source], settings: Consensus, runner: Runner, steering: Steering = Steering()
 ) -> tuple[list[Detection], Findings]:
     findings = Findings()
-    fitter = partial(fit, settings=settings, hints=_hints(steering, settings, runner), pick=steering.pick, findings=findings)
+    fitter = partial(
+        fit, settings=settings, hints=_hints(steering, settings, runner), pick=steering.pick, findings=findings
+    )
     return group.run(sources, networks(settings), runner, settings.sample, View.of, fitter), findings

@@ -50,4 +50,6 @@ def localize(sources: Sequence[Source], settings: Candidates, runner: Runner) ->
         box = partial(_detection, prototype, presence.PRESENT * float(np.median(chosen @ prototype)))
         return Fitted([*map(box, items.values())], lambda *features: box(prepare(*features)))
 
-    return group.run(sources, [NETWORKS[settings.detector], NETWORKS["dinov2"]], runner, SAMPLE, prepare, fit), Findings()
+    return group.run(
+        sources, [NETWORKS[settings.detector], NETWORKS["dinov2"]], runner, SAMPLE, prepare, fit
+    ), Findings()

@@ -39,7 +39,9 @@ def shipped_embedding(settings: Mewc) -> np.ndarray | None:
     return np.load(CONSTANTS / f"triplet-{settings.backbone}.npy") if settings.triplet else None
 
 
-def train(sources: Sequence[Source], truth: Sequence[tuple[np.ndarray, list[str]]], settings: Mewc, runner: Runner) -> np.ndarray:
+def train(
+    sources: Sequence[Source], truth: Sequence[tuple[np.ndarray, list[str]]], settings: Mewc, runner: Runner
+) -> np.ndarray:
     """Train the embedding on images with their true boxes (in pixels) and category names."""
     from coloc.methods import triplet  # imports torch
 
@@ -92,7 +94,9 @@ def search(items: Sequence[Features], settings: Mewc) -> list[Search]:
 def localize(sources: Sequence[Source], settings: Mewc, runner: Runner) -> list[Detection]:
     """The first seed's boxes, with the shipped embedding."""
     if len(sources) * settings.k > MAX_VERTICES:
-        raise ColocError(f"MEWC takes at most {MAX_VERTICES // settings.k:,} images, not {len(sources):,}; use consensus")
+        raise ColocError(
+            f"MEWC takes at most {MAX_VERTICES // settings.k:,} images, not {len(sources):,}; use consensus"
+        )
     prepare = partial(vertices, settings, shipped_embedding(settings))
 
     def fit(items: Mapping[int, Features]) -> Fitted:

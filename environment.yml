@@ -1,0 +1,37 @@
+# The environment in which the committed results were made. `make` adds coloc and pillow-heif with pip.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cvxpy=1.8.2
+  - distributed=2026.8.0
+  - dvc=3.67.0
+  - huggingface_hub=1.32.0
+  - ipykernel=7.4.0
+  - jinja2=3.1.6
+  - jupyterlab=4.6.4
+  - matplotlib-base=3.11.2
+  - mypy=2.3.0
+  - numba=0.68.0
+  - numpy=2.4.6
+  - pandas=3.0.6
+  - papermill=2.7.0
+  - pillow=12.3.0
+  - pip=26.2.1
+  - platformdirs=4.13.0
+  - pycocotools=2.0.11
+  - pydantic=2.14.1
+  - pytest=9.1.1
+  - python=3.11.17
+  - pytorch=2.12.1
+  - requests=2.34.2
+  - ruff=0.16.9
+  - safetensors=0.8.0
+  - scikit-image=0.26.0
+  - scipy=1.17.1
+  - tabulate=0.10.0
+  - threadpoolctl=3.7.0
+  - timm=1.0.27
+  - torchvision=0.27.1
+  - tqdm=4.70.1
+  - transformers=5.17.0
