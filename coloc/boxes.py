@@ -26,7 +26,7 @@ def enclose(boxes: np.ndarray) -> np.ndarray:
 
 def around(mask: np.ndarray) -> np.ndarray:
     """The tight box around a mask, in its own cells. An empty mask gives its whole extent."""
-    rows, columns = mask.any(1), mask.any(0)
+    rows, columns = np.any(mask, axis=1), np.any(mask, axis=0)
     height, width = mask.shape
     return np.array(
         [columns.argmax(), rows.argmax(), width - columns[::-1].argmax(), height - rows[::-1].argmax()], float

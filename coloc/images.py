@@ -44,7 +44,7 @@ def read(source: Source, area: int | None = None) -> Picture:
     """Decode an image. Given `area`, a large JPEG is decoded at no less than twice that many pixels."""
     try:
         if not isinstance(source, Path):
-            return _upright(Image.fromarray(source) if isinstance(source, np.ndarray) else source)
+            return _upright(Image.fromarray(_bytes(source)) if isinstance(source, np.ndarray) else source)
         with Image.open(source) as image:
             return _upright(image, area)
     except Image.UnidentifiedImageError as error:
@@ -72,12 +72,18 @@ def _upright(image: Image.Image, area: int | None = None) -> Picture:
     return Picture(_rgb(image), (width, height) if reduced else image.size)
 
 
+def _bytes(values: np.ndarray) -> np.ndarray:
+    """Scale to 8 bits from the smallest usual range that holds the values. Pillow would clip them."""
+    if values.dtype == np.uint8:
+        return values
+    values = np.nan_to_num(values.astype(np.float32)).clip(0)
+    white = next(top for top in (1, 255, 4095, 65535, values.max()) if top >= values.max())
+    return (values * (255 / white)).round().astype(np.uint8)
+
+
 def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode[0] in "IF":  # Pillow's own conversion would clip deep grey at 255
-        values = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
-        white = min(top for top in (1, 255, 4095, 65535, np.inf) if top >= values.max())
-        white = values.max() if white == np.inf else white
-        image = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+    if image.mode[0] in "IF":
+        image = Image.fromarray(_bytes(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")

@@ -84,7 +84,7 @@ def test_a_graph_without_edges(solver, n):
     assert (len(clique.vertices), clique.weight) == (1, 0)
 
 
-@pytest.mark.parametrize("name", ["johnson8-4-4", "hamming6-2", "keller4", "brock200_2", "C125.9", "p_hat300-1"])
+@pytest.mark.parametrize("name", ["johnson8-4-4", "hamming6-2", "keller4", "c-fat200-1", "C125.9", "p_hat300-1"])
 def test_published_optima(real, name):
     optimum = pd.read_csv(real("dimacs/optima.csv"), index_col=0).loc[name, "weight"]
     weights = dimacs.read(real(f"dimacs/{name}.clq"))

@@ -63,6 +63,7 @@ def localize(
     example: tuple[Input, Sequence[float]] | None = None,
     without: Input | Iterable[Input] | None = None,
     pick: int = 1,
+    runners_up: bool = False,
     concept: Concept | str | os.PathLike[str] | None = None,
     precise: bool = False,
     device: str = "auto",
@@ -78,6 +79,7 @@ def localize(
     example: an image and a box in it, to say which of the common things is meant.
     without: images of like scenes that lack the object, to say which is not meant.
     pick: 2 or 3 boxes a runner-up concept instead of the strongest.
+    runners_up: keep a few boxes of each other concept, in `result.findings.runners_up`.
     concept: apply this `Concept`, or the one saved in this file, instead of finding one.
     precise: look at twice as many patches, at a little over twice the time.
     device: `auto` takes a CUDA GPU if there is one; or a torch device name.
@@ -106,6 +108,7 @@ def localize(
             example and (collect(example[0])[1][0], np.array(example[1], float)),
             collect(without)[1] if without is not None else [],
             pick,
+            runners_up,
         )
         detections, findings = consensus.localize(sources, chosen, runner, steering)
     elif method == "consensus-detector":

@@ -38,7 +38,7 @@ def _localize(args: argparse.Namespace) -> None:
     for i, name in enumerate(names):
         groups.setdefault(name.split("/")[0] if args.by_folder and "/" in name else args.name or root, []).append(i)
     shared = ("all_instances", "without", "pick", "concept", "precise", "device", "cache", "scheduler")
-    options = {name: getattr(args, name) for name in shared}
+    options = {name: getattr(args, name) for name in shared} | {"runners_up": output.has_gallery}
     example, results = args.example and (args.example[0], _box(args.example[1])), {}
     for label, members in groups.items():
         result = results[label] = api.localize([sources[i] for i in members], args.method, example=example, **options)

@@ -38,7 +38,7 @@ def _read_labels(names: Iterable[str], place: Path, pictures: Path) -> dict[str,
     files = sorted(place.rglob("[!.]*.[xX][mM][lL]")) or sorted(place.rglob("[!.]*.[tT][xX][tT]"))
     match, picture = (Index(map(Path.as_posix, paths)) for paths in (files, images.find(pictures)))
     found = {}
-    for name, file in ((name, Path(file)) for name in names if (file := match(name))):
+    for name, file in ((name, Path(text)) for name in names if (text := match(name))):
         if file.suffix.lower() == ".xml":
             found[name] = labels.read_voc(file)
         elif image := picture(name):

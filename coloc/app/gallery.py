@@ -35,7 +35,7 @@ def _section(label: str, result: Result, most: int) -> dict[str, Any]:
         "unreadable": [(name, printable(d.note)) for name, d in named if d.status == "unreadable"],
         "others": {
             pick: [_embedded(drawing.thumbnail(result.sources[i], {drawing.OURS: box})) for i, box in examples]
-            for pick, examples in result.findings.alternatives().items()
+            for pick, examples in result.findings.runners_up.items()
         },
     }
 

@@ -26,7 +26,7 @@ class Output:
         single = None if self.path.is_dir() else FILE_FORMATS.get(self.path.suffix.lower())
         if single and self.format not in (None, single):
             raise ColocError(f"{self.path} is named as a {single} file, but the format is {self.format}")
-        self.folder = self.path.parent if single else self.path
+        self.folder, self.has_gallery = self.path.parent if single else self.path, not single
         if single:
             self.plan = [(WRITERS[single][0], [self.path.name])]
         else:

@@ -104,7 +104,7 @@ def _make_best_move(state: State, best: np.ndarray, top: np.ndarray, t: int) -> 
                 u = v
         if -gain[u] > top[SWAP]:
             return -1, u, _drop(state, u, t)
-    u = np.int64(state.partner[best[SWAP]])
+    u = int(state.partner[best[SWAP]])
     return best[SWAP], u, _drop(state, u, t) + _move(state, best[SWAP], 1, t)
 
 
@@ -234,7 +234,7 @@ def _best_exchange(state: State, rho: float, tabu: np.ndarray, needed: float) ->
             change = gain[v] - gain[u] + rho * missed[u]
             if change >= top and (change > needed or not (tabu[u] or tabu[v])):
                 if change > top or stamp[v] < stamp[into]:
-                    out, into, top = np.int64(u), v, change
+                    out, into, top = int(u), v, change
     for i, j in np.ndindex(5, 5):
         a, b = lists[0, i], lists[1, j]
         if a >= 0 and b >= 0:

@@ -16,7 +16,7 @@ _kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 @_kernel
 def _closest(vectors: np.ndarray, target: np.ndarray, current: int) -> int:
     """The row with the largest dot product. `current` stays unless another is clearly better."""
-    best, top = 0, -np.inf
+    best, top = 0, np.float32(-np.inf)
     for v in range(len(vectors)):
         dot = np.float32(0)
         for j in range(len(target)):

@@ -20,7 +20,7 @@ STARTS = 12  # images whose three strongest regions each start a search
 RIDGE = 8  # in units of the tokens' mean variance
 OWN_SAY = 2.0  # a region's own weight counts as much as this many images that agree with it
 FEW = 1.5  # salience keeps a power of FEW / images while the clique grows
-SLACK = 0.008  # wholes agree as well as their parts do; growth that loses more has spread to the scene
+SLACK = 0.02  # wholes agree as well as their parts do; growth that loses more has spread to the scene
 
 
 class View(NamedTuple):

@@ -17,6 +17,10 @@ REVISIONS = {
 
 def fetch(repository: str, name: str = "model.safetensors") -> Path:
     """Return a local copy of a repository's file. Once it is there, no request is made."""
+    if isinstance(
+        cached := huggingface_hub.try_to_load_from_cache(repository, name, revision=REVISIONS[repository]), str
+    ):
+        return Path(cached)
     try:
         return Path(huggingface_hub.hf_hub_download(repository, name, revision=REVISIONS[repository]))
     except Exception as error:  # the client raises its own, its transport's and the system's errors

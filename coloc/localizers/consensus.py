@@ -32,6 +32,7 @@ class Steering(NamedTuple):
     example: tuple[Source, np.ndarray] | None = None  # an image, and a box in its pixels
     without: Sequence[Source] = ()
     pick: int = 1
+    runners_up: bool = False  # also find examples of the other concepts
 
 
 def networks(settings: Consensus) -> list[Network]:
@@ -101,43 +102,33 @@ def _of_kind(kind: Kind, views: Sequence[View], settings: Consensus) -> list[Det
     return detections
 
 
-def fit(items: Mapping[int, View], settings: Consensus, hints: Hints, pick: int, findings: Findings) -> Fitted:
+def fit(items: Mapping[int, View], settings: Consensus, steering: Steering, hints: Hints, findings: Findings) -> Fitted:
     """Find a concept in some images, and note it in `findings`."""
     usable = [i for i, view in items.items() if not is_blank(view.features)]
     if not usable:
         findings.verdict = "blank"
         return Fitted([_blank(view.features) for view in items.values()], _blank)
     indices = [usable[k] for k in discovery.distinct([items[i] for i in usable])]
-    views = [items[i] for i in indices]
-    later = kinds(views, settings, hints, partial(_look, settings))
-    found = list(islice(later, pick))
-    kind = found[-1]
-    if kind.verdict == "nothing-in-common":
-        kind = kind._replace(concept=replace(kind.concept, threshold=2.0))  # above any cosine
-    detections, step = (
-        dict(zip(indices, _of_kind(kind, views, settings), strict=True)),
-        partial(detect, kind.concept, settings),
-    )
-
-    def alternatives() -> dict[int, list[tuple[int, np.ndarray]]]:
-        found.extend(islice(later, CONCEPTS - len(found)))
-        shown = {}
-        for number, other in enumerate(found, 1):
-            if number != pick and other.verdict != "nothing-in-common":
-                boxed, best = _of_kind(other, views, settings), np.argsort(-other.judged.scores)[:5]
-                shown[number] = [(indices[k], boxed[k].boxes[0]) for k in best]
-        return shown
-
+    views, wanted = [items[i] for i in indices], CONCEPTS if steering.runners_up else steering.pick
+    found = dict(enumerate(islice(kinds(views, settings, hints, partial(_look, settings)), wanted), 1))
+    kind = found.pop(steering.pick)
+    for number, other in found.items():
+        if steering.runners_up and other.verdict != "nothing-in-common":
+            boxed, best = _of_kind(other, views, settings), np.argsort(-other.judged.scores)[:5]
+            findings.runners_up[number] = [(indices[k], boxed[k].boxes[0]) for k in best]
     findings.verdict = kind.verdict if len(views) > 1 else "unjudged"
-    findings.concept, findings.alternatives = kind.concept, alternatives
+    if kind.verdict == "nothing-in-common":
+        kind = kind._replace(concept=replace(kind.concept, threshold=np.inf))
+    else:
+        findings.concept = kind.concept
+    detections = dict(zip(indices, _of_kind(kind, views, settings), strict=True))
+    step = partial(detect, kind.concept, settings)
     return Fitted([detections.get(i) or step(view.features) for i, view in items.items()], step)
 
 
 def localize(
     sources: Sequence[Source], settings: Consensus, runner: Runner, steering: Steering = Steering()
 ) -> tuple[list[Detection], Findings]:
-    findings = Findings()
-    fitter = partial(
-        fit, settings=settings, hints=_hints(steering, settings, runner), pick=steering.pick, findings=findings
-    )
+    findings, hints = Findings(), _hints(steering, settings, runner)
+    fitter = partial(fit, settings=settings, steering=steering, hints=hints, findings=findings)
     return group.run(sources, networks(settings), runner, settings.sample, View.of, fitter), findings

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from coloc.boxes import area
 from coloc.cliques.graph import DotGraph
 from coloc.cliques.sweep import climb
 from coloc.consensus import presence
@@ -23,11 +24,16 @@ SAMPLE = 2500
 
 
 def vertices(settings: Candidates, detected: Features, dino: Features) -> Features:
-    """A candidate's vector: its class probabilities, then its look times the root of its objectness."""
+    """A candidate's vector: its class probabilities, then its look times the root of its objectness.
+
+    Larger boxes weigh a little more, which settles a near tie such as a table against its chairs.
+    """
     kept = candidates.select(detected, settings)
     boxes, objectness = detected["boxes"][kept], detected["objectness"][kept, None]
     looks = unit(pool(dino["tokens"], boxes) - generic_mean())
-    vectors = np.c_[detected["classes"][kept] * objectness, looks * np.sqrt(objectness)] / np.float32(np.sqrt(2))
+    vectors = (
+        np.c_[detected["classes"][kept] * objectness, looks * np.sqrt(objectness)] * area(boxes)[:, None] ** 0.1 * 0.7
+    )
     return {"boxes": boxes, "vectors": vectors, "size": detected["size"]}
 
 

@@ -41,7 +41,7 @@ class Findings:
 
     verdict: str = "unjudged"
     concept: Concept | None = None
-    alternatives: Callable[[], dict[int, list[tuple[int, np.ndarray]]]] = dict  # other concepts' (image, box)
+    runners_up: dict[int, list[tuple[int, np.ndarray]]] = field(default_factory=dict)  # pick: (image, box)
 
 
 class Fitted(NamedTuple):

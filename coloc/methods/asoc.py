@@ -70,7 +70,7 @@ def closed_form(references: np.ndarray, weights: np.ndarray, extent: np.ndarray)
     # Where the sides would come closer than the gap, they move as one.
     joint = (total[:2] * mean[:2] + total[2:] * (mean[2:] - 1)) / (total[:2] + total[2:])
     joint = joint.clip(extent[:2], extent[2:] - 1)
-    return np.where(np.tile(high - low >= 1, 2), np.r_[low, high], np.r_[joint, joint + 1])
+    return np.where(np.tile(high - low >= 1, 2), np.hstack([low, high]), np.hstack([joint, joint + 1]))
 
 
 def quadratic_program(references: np.ndarray, weights: np.ndarray, extent: np.ndarray) -> np.ndarray:
@@ -78,9 +78,9 @@ def quadratic_program(references: np.ndarray, weights: np.ndarray, extent: np.nd
     import cvxpy  # takes a second
 
     z = cvxpy.Variable(4)
-    cost = sum(cvxpy.quad_form(z - box, np.diag(m)) for box, m in zip(references, weights, strict=True))
+    cost = sum(m @ cvxpy.square(z - box) for box, m in zip(references, weights, strict=True))
     constraints = [z[2:] >= z[:2] + 1, z[:2] >= extent[:2], z[2:] <= extent[2:]]
-    cvxpy.Problem(cvxpy.Minimize(cost), constraints).solve(cvxpy.CLARABEL)
+    cvxpy.Problem(cvxpy.Minimize(cost), constraints).solve(cvxpy.HIGHS)
     return np.asarray(z.value)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -14,7 +15,12 @@ from coloc.datasets import sample
 from pipeline import params
 from pipeline.report import analysis, tables
 
-STYLE = {"axes.spines.top": False, "axes.spines.right": False, "figure.constrained_layout.use": True, "figure.dpi": 90}
+STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "figure.constrained_layout.use": True,
+    "figure.dpi": 90,
+}
 
 
 def sample_group(name: str) -> list[Path]:
