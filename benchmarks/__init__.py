@@ -1,0 +1,1 @@
+"""Speed against peers and against the hardware, as ratios within one run. See docs/speed.md."""

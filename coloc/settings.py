@@ -19,8 +19,8 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as errors:
-            error = errors.errors()[0]
-            problem = f"{error['msg']}, not {error['input']!r}"
+            error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
+            problem = f"{error['msg']}" + ("" if error["type"] == "missing" else f", not {error['input']!r}")
             if error["type"] == "extra_forbidden":
                 problem = f"unknown key; the valid ones are {', '.join(cls.model_fields)}"
             raise ColocError(f"{'.'.join([where, *map(str, error['loc'][:1])])}: {problem}") from None

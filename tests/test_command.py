@@ -179,8 +179,9 @@ def test_evaluate(command, tmp_path, synthetic, kind):
         if i < 7:
             document["images"].append({"id": i, "file_name": f"val/{entry.path.name}"})
             document["annotations"].append({"image_id": i, "category_id": 1, "bbox": [x0, y0, x1 - x0, y1 - y0]})
+    style = {"sep": ";", "decimal": ","} if kind == "coco" else {}
     (tmp_path / "c.json").write_text(json.dumps(document), "utf-8-sig")
-    pd.DataFrame(rows, columns=exports.COLUMNS).to_csv(tmp_path / "b.csv", index=False, encoding="utf-8-sig")
+    pd.DataFrame(rows, columns=exports.COLUMNS).to_csv(tmp_path / "b.csv", index=False, encoding="utf-8-sig", **style)
     out = command(
         "evaluate",
         tmp_path / "b.csv",

@@ -143,7 +143,7 @@ def test_without_data_nothing_is_lost_and_the_tables_rebuild(clone):
         (b"{solver: lscc}", b"{solver: lsc}", "'cers', 'lscc'"),
         (b"nms: 0.5", b"nms: 5", "mewc.defaults.nms: .*less than or equal to 1"),
         (b"saliency: attention", b"saliency: atention", "attention or scda, or a folder"),
-        (b"subset:", b"subste:", "subset"),
+        (b"subset:", b"subste:", "subste: unknown key.*subset"),
         (b"[asoc, scda", b"[asok, scda", "unknown 'asok'"),
     ],
 )

@@ -1,12 +1,15 @@
 """Score a CSV of boxes against a user's VOC, COCO or YOLO labels."""
 
+import csv
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 import pandas as pd
 
 from coloc import images, scoring
+from coloc.app.result import COLUMNS
 from coloc.datasets import labels
 from coloc.datasets.record import CORNERS, Entry, truth_table
 from coloc.errors import ColocError
@@ -49,14 +52,20 @@ def _read_labels(names: Iterable[str], place: Path, pictures: Path) -> dict[str,
 
 
 def _read_boxes(path: Path) -> pd.DataFrame:
+    """The CSV that `coloc localize` writes, also after a spreadsheet has saved it."""
+    numbers = [*CORNERS, "score"]
     try:
-        table = pd.read_csv(
-            path, dtype=str, keep_default_na=False, skipinitialspace=True, encoding_errors="surrogateescape"
-        )
-        table = table.rename(columns=str.strip).query("image != '' and status != 'unreadable'")
-        return table.astype(dict.fromkeys([*CORNERS, "score"], float))
-    except (ValueError, KeyError, NameError) as error:
-        raise ColocError(f"{path}: expected the CSV that coloc localize writes, with commas ({error})") from error
+        text = {"dtype": str, "keep_default_na": False, "encoding": "utf-8-sig", "encoding_errors": "surrogateescape"}
+        table = pd.read_csv(path, sep=None, engine="python", **text).rename(columns=lambda name: name.strip().lower())
+    except (ValueError, csv.Error) as error:
+        raise ColocError(f"{path} is not a CSV file: {str(error).strip()}") from error
+    if missing := [name for name in COLUMNS if name not in table]:
+        raise ColocError(f"{path}: its first line lacks the columns {', '.join(missing)}")
+    table = table.fillna("").query("image != '' and status != 'unreadable'")
+    values = table[numbers].apply(lambda column: pd.to_numeric(column.str.replace(",", "."), errors="coerce"))
+    for row, column in np.argwhere(~np.isfinite(values.to_numpy(float))):
+        raise ColocError(f"{path}: the {numbers[column]} of {table['image'].iloc[row]} is not a number")
+    return table.assign(**values)
 
 
 def evaluate(boxes: Path, place: Path, pictures: Path | None = None, name: str | None = None) -> dict[str, float]:

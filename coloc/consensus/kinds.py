@@ -8,8 +8,10 @@ import numpy as np
 
 from coloc.consensus import presence
 from coloc.consensus.concept import Concept
-from coloc.consensus.discovery import Hints, View, discover
+from coloc.consensus.discovery import discover
 from coloc.consensus.instances import Instance
+from coloc.consensus.steering import Hints
+from coloc.consensus.views import View
 from coloc.settings import Consensus
 
 Sighting = tuple[list[Instance], np.ndarray]  # one image's instances, and their looks
@@ -44,7 +46,9 @@ def kinds(views: Sequence[View], settings: Consensus, hints: Hints, look: Look) 
     while True:
         found = [first := fit(everyone)]
         looks = _best_looks(first.sightings)
-        rivals = presence.second_kind(looks, None if hints.example is None else hints.example - first.concept.centre)
+        rivals = presence.second_kind(
+            looks, hints.example.inside.mean(0) - first.concept.centre if hints.example else None
+        )
         rest = rivals if rivals.any() else ~first.judged.members
         if rest.sum() >= max(presence.FEWEST, 0.15 * len(views)) and (rivals.any() or first.verdict == "shared"):
             found, other = [fit(~rest, rivals)], fit(rest, ~rest, Hints())
@@ -54,8 +58,9 @@ def kinds(views: Sequence[View], settings: Consensus, hints: Hints, look: Look) 
         for kind in found:
             yield kind
             for view, weights in zip(views, prior, strict=True):
-                hot = kind.concept.heat(view.features).ravel() > 0.5
+                hot = kind.concept.heat(view.features).ravel() > 0.7
                 weights *= (1 - (view.regions.masks & hot).sum(1) / view.regions.masks.sum(1)).clip(0.03) ** 2
+                weights *= view.regions.salience  # or else the background would be next
 
 
 def _best_looks(sightings: Sequence[Sighting]) -> np.ndarray:

@@ -9,15 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from coloc import boxes
-from coloc.consensus import discovery
 from coloc.consensus.concept import Concept, is_blank
-from coloc.consensus.discovery import Hints, View
 from coloc.consensus.kinds import Kind, Sighting, kinds
+from coloc.consensus.steering import Example, Hints
+from coloc.consensus.views import View, distinct
 from coloc.errors import ColocError
 from coloc.features.cache import Features
 from coloc.features.extract import Runner, threads
 from coloc.features.networks import NETWORKS, Network
-from coloc.grids import pool
 from coloc.images import Source
 from coloc.localizers import group
 from coloc.localizers.group import Detection, Findings, Fitted
@@ -85,7 +84,9 @@ def _hints(steering: Steering, settings: Consensus, runner: Runner) -> Hints:
     size = np.tile(features["size"], 2)
     if box.shape != (4,) or not boxes.area(box.clip(0, size)) >= max(1, boxes.area(box) / 2):
         raise ColocError(f"the example box must be x0, y0, x1, y1 within its image of {size[0]} x {size[1]} pixels")
-    return Hints(pool(features["tokens"], box[None] / size)[0], without)
+    [share] = boxes.coverage(box[None] / size, features["attention"].shape)
+    tokens = features["tokens"].reshape(len(share), -1).astype(np.float32)
+    return Hints(Example(tokens[share >= share.max() / 2], tokens[share == 0]), without)
 
 
 def _of_kind(kind: Kind, views: Sequence[View], settings: Consensus) -> list[Detection]:
@@ -108,7 +109,7 @@ def fit(items: Mapping[int, View], settings: Consensus, steering: Steering, hint
     if not usable:
         findings.verdict = "blank"
         return Fitted([_blank(view.features) for view in items.values()], _blank)
-    indices = [usable[k] for k in discovery.distinct([items[i] for i in usable])]
+    indices = [usable[k] for k in distinct([items[i] for i in usable])]
     views, wanted = [items[i] for i in indices], CONCEPTS if steering.runners_up else steering.pick
     found = dict(enumerate(islice(kinds(views, settings, hints, partial(_look, settings)), wanted), 1))
     kind = found.pop(steering.pick)

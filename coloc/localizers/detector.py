@@ -9,7 +9,8 @@ from coloc.boxes import area
 from coloc.cliques.graph import DotGraph
 from coloc.cliques.sweep import climb
 from coloc.consensus import presence
-from coloc.consensus.discovery import STARTS, generic_mean
+from coloc.consensus.discovery import STARTS
+from coloc.consensus.views import generic_mean
 from coloc.features.cache import Features
 from coloc.features.extract import Runner
 from coloc.features.networks import NETWORKS

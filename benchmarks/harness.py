@@ -1,0 +1,52 @@
+"""Inputs and stopwatches."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from coloc.datasets import record
+from pipeline import data
+
+COLOC = Path(sys.executable).with_name("coloc")
+Rows = Iterator[dict[str, Any]]
+
+
+def voc(group: str | None = None) -> list[Path]:
+    """The images of a class, or all; the last first, since those played no part in tuning."""
+    groups = record.load_groups(data.place("voc07"))
+    return sorted({path for name in groups if group in (None, name) for path in groups[name].values()}, reverse=True)
+
+
+@contextmanager
+def folder_of(paths: Sequence[Path]) -> Iterator[Path]:
+    with TemporaryDirectory() as scratch:
+        (folder := Path(scratch, "images")).mkdir()
+        for path in paths:
+            (folder / path.name).symlink_to(path.resolve())
+        yield folder
+
+
+def seconds(work: Callable[..., object], *arguments: Any, **options: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def process(*command: object) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of a whole process."""
+    start = time.perf_counter()
+    with subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def localize(folder: Path, *options: str, out: str = "boxes.csv") -> tuple[float, float]:
+    return process(COLOC, "localize", folder, "-o", folder.parent / out, "--overwrite", *options)
