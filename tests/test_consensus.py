@@ -55,6 +55,13 @@ def test_normalized_cut_against_brute_force():
     assert instances.normalized_cut(a)[1] == pytest.approx(best)
 
 
+def test_an_image_that_is_cold_everywhere_still_has_a_best_guess():
+    heat = np.full((8, 8), -1, np.float32)
+    heat[2:4, 4:6] = -0.2
+    [found] = instances.find(instances.refine(heat, np.zeros((32, 32, 3)), False), (8, 8), np.ones((64, 64)))
+    assert boxes.iou(found.box, np.array([4, 2, 6, 4]) / 8) > 0.5 and 0 < found.mass < 64
+
+
 @pytest.mark.parametrize("name", sample.OUTLINES)
 def test_the_sample(synthetic, name):
     result = coloc.localize(paths(synthetic[name]))

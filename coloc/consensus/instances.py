@@ -50,6 +50,8 @@ def refine(heat: np.ndarray, colours: np.ndarray, sharpen: bool = True) -> np.nd
     heat = resize(heat, colours.shape)
     if sharpen:
         heat = 0.25 * heat + 0.75 * _bilateral(heat, colours.astype(np.float32) / np.float32(COLOUR))
+    if heat.max() <= 0:  # nothing here is like the object, but there is still a best guess
+        heat -= heat.min()
     return heat / max(float(np.quantile(heat, 0.995)), 0.1 * float(heat.max()), 1e-9)
 
 
