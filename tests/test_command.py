@@ -71,6 +71,10 @@ def test_csv(command, photos, tmp_path, synthetic):
         assert boxes.iou(box / (10 if name == NAMES[2] else 1), detection.boxes[0]) > 0.85, name
 
 
+def test_labels_among_the_paths_are_passed_over(photos):
+    assert coloc.localize([photos / "cup.png", photos / "notes.txt", photos / "cup.png"]).names == ["cup.png"]
+
+
 def test_coco(command, photos, tmp_path):
     found = exported(command, photos, tmp_path, "--format", "coco")
     coco = COCO(tmp_path / "annotations.json")

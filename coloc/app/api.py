@@ -13,7 +13,7 @@ from coloc.consensus.concept import Concept
 from coloc.errors import ColocError
 from coloc.features.cache import folder
 from coloc.features.extract import Runner
-from coloc.images import Source, find
+from coloc.images import SUFFIXES, Source, find
 from coloc.localizers import consensus
 from coloc.localizers.group import Detection, Findings
 from coloc.names import METHODS
@@ -36,11 +36,12 @@ def collect(inputs: Input | Iterable[Input]) -> tuple[list[str], list[Source]]:
         if not (path := Path(os.path.abspath(os.path.expanduser(item)))).exists():
             raise ColocError(f"{item} does not exist")
         folders.append(path if path.is_dir() else path.parent)
-        fresh = [file for file in (find(path) if path.is_dir() else [path]) if file not in seen]
+        files = find(path) if path.is_dir() else [path] * (path.suffix.lower() in SUFFIXES)
+        fresh = [file for file in files if file not in seen]
         seen.update(fresh)
         sources += fresh
     if not sources:
-        raise ColocError(f"no images in {', '.join(map(str, folders)) or 'the input'}")
+        raise ColocError(f"no images in {', '.join(sorted({*map(str, folders)})) or 'the input'}")
     root = os.path.commonpath(folders) if folders else ""
     return [s.relative_to(root).as_posix() if isinstance(s, Path) else str(i) for i, s in enumerate(sources)], sources
 
