@@ -30,7 +30,7 @@ def _beats(claim: str, method: str, others: list[str], protocol: str) -> Claim:
     if other is None or method not in params.load().variants:
         return claim, None, "its variants are not in params.yaml"
     lead, low, high = analysis.lead(method, other, protocol)
-    return claim, low > 0, f"{method} leads {other} by {lead:+.1f} ({low:+.1f} to {high:+.1f})"
+    return claim, low > 0, f"{method} minus {other}: {lead:+.1f} ({low:+.1f} to {high:+.1f})"
 
 
 def _among(*names: str) -> list[str]:
@@ -63,7 +63,8 @@ def _mewc() -> Iterator[Claim]:
     yield _beats("CERS is the best of the five solvers", "mewc-vgg16", rivals, "instance")
     yield _beats("CERS beats Frank-Wolfe", "mewc-vgg16", _among("mewc-vgg16-frank-wolfe"), "instance")
     yield _beats("Re-ranking by entropy helps", "mewc-vgg16-entropy", _among("mewc-vgg16-objectness"), "instance")
-    yield _beats("The triplet loss helps", "mewc-vgg16", _among("mewc-vgg16-entropy"), "instance")
+    for name, method in (("VGG-16", "mewc-vgg16"), ("the cheaper network", "mewc-resnet18")):
+        yield _beats(f"The triplet loss helps {name}", method, _among(f"{method}-entropy"), "instance")
     yield _beats("VGG-16 beats a cheaper network", "mewc-vgg16", ["mewc-resnet18"], "instance")
 
 
