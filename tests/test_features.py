@@ -1,4 +1,5 @@
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -153,6 +154,13 @@ def test_the_cache_keeps_its_bound_and_its_newest(tmp_path, monkeypatch):
     kept = sorted(tmp_path.rglob("*.safetensors"))
     assert 80_000 < sum(path.stat().st_size for path in kept) <= 100_000
     assert kept[-1].stem == "039" and kept[0].stem > "020"
+
+
+def test_workers_use_one_thread_each_and_leave_the_callers_alone(synthetic):
+    before, network = torch.get_num_threads(), replace(NETWORKS["dinov2"], area=9000)
+    inside = Runner(None, "cpu").all([network], paths(synthetic["cup"]), lambda _: torch.__config__.parallel_info())
+    assert {count for info in inside for count in re.findall(r"get_max_threads\(\) : (\d+)", info)} == {"1"}
+    assert torch.get_num_threads() == before
 
 
 def test_a_missing_device_is_named():

@@ -3,14 +3,11 @@
 import ctypes
 import platform
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from coloc.errors import ColocError
 from coloc.features.cache import Features
@@ -72,17 +69,17 @@ def choose_device(name: str = "auto") -> str:
 
 
 _loading = threading.Lock()
-_controller = cache(ThreadpoolController)
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Keep torch's kernels on the calling thread. Images run side by side instead."""
+def _one_thread() -> None:
+    """Keep torch's kernels on the calling worker thread. Images run side by side instead."""
     import torch
 
-    torch.get_num_threads()  # torch sets a thread's count at its first call, and would undo ours
-    with _controller().limit(limits=1, user_api="openmp"):
-        yield
+    if (usual := torch.get_num_threads()) > 1:
+        torch.set_num_threads(1)
+        # That also set the count which other threads start with. Put it back, from one of them.
+        (other := threading.Thread(target=torch.set_num_threads, args=[usual])).start()
+        other.join()
 
 
 @cache
@@ -120,10 +117,11 @@ def run(network: Network, pixels: list[np.ndarray], device: str) -> list[Feature
 
     precision = network.precision(device)
     with _loading:
+        _one_thread()
         model = _load(network.name, precision, device)
     mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=device) * 255
     x = (torch.from_numpy(np.stack(pixels)).to(device) - mean) / deviation
     half = torch.autocast(x.device.type, torch.float16, enabled=precision == "float16")
-    with torch.inference_mode(), half, _one_thread():
+    with torch.inference_mode(), half:
         out = model(x.permute(0, 3, 1, 2))
     return [{key: batch[i].cpu().numpy() for key, batch in out.items()} for i in range(len(pixels))]
