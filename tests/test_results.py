@@ -44,6 +44,10 @@ def test_the_shipped_constants_are_the_pipelines():
         assert np.linalg.norm(shipped - made) < 0.1 * np.linalg.norm(made), path.name
 
 
+def test_a_missing_cell_is_empty():
+    assert not [path for path in ROOT.glob("results/tables/**/*.*") if re.search(r"\b(nan|None)\b", path.read_text())]
+
+
 def test_links_in_the_docs():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):

@@ -31,11 +31,7 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def markdown(table: pd.DataFrame) -> str:
-    cells = (
-        table.astype(object)
-        .where(table.notna(), None)
-        .map(lambda x: x.replace("|", r"\|") if isinstance(x, str) else x)
-    )
+    cells = table.replace(r"\|", r"\\|", regex=True).astype(object).where(table.notna(), None)
     return str(cells.to_markdown(index=False, floatfmt=",.1f", missingval=""))
 
 

@@ -49,9 +49,9 @@ def panels(path: Path, shown: Mapping[str, tuple[np.ndarray | None, Mapping[str,
 def weight_against_work() -> None:
     axes = chart("steps for each image of the group", "short of the heaviest clique, per 10,000")
     progress = analysis.searches().assign(work=lambda table: table["step"] / table["images"])
-    marks = np.geomspace(1, 1024, 21)
-    marks = marks[: np.searchsorted(marks, progress["work"].max()) + 1]
     for method, some in progress.groupby("method", sort=False):
+        spent = max(params.load().variants[method].settings.steps_per_image, some["work"].max())
+        marks = np.append((marks := np.geomspace(1, 1024, 21))[marks < spent], spent)
         best = [
             some["share"].where(some["work"] <= mark).groupby([some["class"].values, some["seed"].values]).max()
             for mark in marks
