@@ -68,9 +68,9 @@ def against_peers(peers: Mapping[str, str] | None = None) -> Rows:
 
 
 def against_accuracy() -> Rows:
-    """The last 40 images of each class, through the API with no cache, at several numbers of patches."""
+    """The last 25 images of each class, through the API with no cache, at several numbers of patches."""
     groups, truth = record.load_groups(data.place("voc07")), record.load_truth(data.place("voc07"))
-    groups = {name: dict(list(paths.items())[-40:]) for name, paths in groups.items()}
+    groups = {name: dict(list(paths.items())[-25:]) for name, paths in groups.items()}
     base = floor([path for paths in groups.values() for path in list(paths.values())[:2]])
     for patches in (336, 432, 864):
         settings, runner, start = Consensus(patches=patches), Runner(None).quiet(), time.perf_counter()

@@ -9,6 +9,8 @@ from typing import Any
 import yaml
 
 PLACE = Path("work/demo")
+# The sample is too easy to tell these ablations from the default.
+LEFT_OUT = {f"consensus-{name}" for name in ("fit-on-all", "no-growth", "no-salience", "no-sharpening", "no-splitting")}
 
 
 def copy_project(folder: Path, changes: dict[str, Any]) -> None:
@@ -27,9 +29,10 @@ def copy_project(folder: Path, changes: dict[str, Any]) -> None:
 
 def main() -> None:
     studies = {"per_class": 8, "strangers": 0.2, "group_sizes": [1, 2, 4], "folders": []}
-    copy_project(
-        PLACE, {"benchmark": "sample", "subset": None, "training": "sample-train", "datasets": {}, "studies": studies}
-    )
+    consensus = yaml.safe_load(Path("params.yaml").read_bytes())["consensus"]
+    consensus["variants"] = {name: entry for name, entry in consensus["variants"].items() if name not in LEFT_OUT}
+    data = {"benchmark": "sample", "subset": None, "training": "sample-train", "datasets": {}}
+    copy_project(PLACE, data | {"studies": studies, "consensus": consensus})
     if status := subprocess.run(
         [sys.executable, "-m", "dvc", "repro", "notebook", "summary", "tutorial"], cwd=PLACE
     ).returncode:
