@@ -31,7 +31,7 @@ def main() -> None:
     studies = {"per_class": 8, "strangers": 0.2, "group_sizes": [1, 2, 4], "folders": []}
     consensus = yaml.safe_load(Path("params.yaml").read_bytes())["consensus"]
     consensus["variants"] = {name: entry for name, entry in consensus["variants"].items() if name not in LEFT_OUT}
-    data = {"benchmark": "sample", "subset": None, "training": "sample-train", "datasets": {}}
+    data: dict[str, Any] = {"benchmark": "sample", "subset": None, "training": "sample-train", "datasets": {}}
     copy_project(PLACE, data | {"studies": studies, "consensus": consensus})
     if status := subprocess.run(
         [sys.executable, "-m", "dvc", "repro", "notebook", "summary", "tutorial"], cwd=PLACE
