@@ -5,12 +5,13 @@ from scipy import ndimage
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[..., 2:] - boxes[..., :2]).clip(0).prod(-1)
+    return np.maximum(boxes[..., 2] - boxes[..., 0], 0) * np.maximum(boxes[..., 3] - boxes[..., 1], 0)
 
 
 def overlap(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The area that boxes (..., 4) share; they broadcast."""
-    return (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+    width, height = (np.minimum(a[..., i + 2], b[..., i + 2]) - np.maximum(a[..., i], b[..., i]) for i in (0, 1))
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -25,12 +26,15 @@ def enclose(boxes: np.ndarray) -> np.ndarray:
 
 
 def around(mask: np.ndarray) -> np.ndarray:
-    """The tight box around a mask, in its own cells. An empty mask gives its whole extent."""
-    rows, columns = np.any(mask, axis=1), np.any(mask, axis=0)
-    height, width = mask.shape
-    return np.array(
-        [columns.argmax(), rows.argmax(), width - columns[::-1].argmax(), height - rows[::-1].argmax()], float
-    )
+    """The tight box around each (..., h, w) mask, in its own cells. An empty mask gives its whole extent."""
+    spans = mask.any(-2), mask.any(-1)
+    low, high = [s.argmax(-1) for s in spans], [s.shape[-1] - s[..., ::-1].argmax(-1) for s in spans]
+    return np.stack(low + high, -1, dtype=float)
+
+
+def fractions(boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Turn boxes in the cells of an (h, w) map into fractions of it."""
+    return boxes / np.array(shape[::-1] * 2)
 
 
 def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

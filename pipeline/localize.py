@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -36,15 +36,20 @@ def frame(group: str, names: Sequence[str], detections: Sequence[Detection], see
     return pd.DataFrame(rows, columns=[*PAIR, "seed", "rank", *CORNERS, "score", "status", *detections[0].extra])
 
 
+@cache
+def _files(folder: str) -> dict[str, Path]:
+    return {path.relative_to(folder).with_suffix("").as_posix(): path for path in images.find(Path(folder))}
+
+
 def _own_maps(settings: Asoc, group: str, names: Sequence[str]) -> list[dict[str, Path]]:
     """A user's map of an image is FOLDER/CLASS/IMAGE.png or FOLDER/IMAGE.png, or in any other image format."""
     own: list[dict[str, Path]] = [{} for _ in names]
     for role in ("saliency", "cosaliency"):
         if (folder := getattr(settings, role)) not in asoc.SOURCES:
-            files = {path.relative_to(folder).with_suffix(""): path for path in images.find(Path(folder))}
+            files = _files(folder)
             for maps, name in zip(own, names, strict=True):
-                stem = Path(name).with_suffix("")
-                if not (path := files.get(group / stem) or files.get(stem)):
+                stem = Path(name).with_suffix("").as_posix() if Path(name).suffix.lower() in images.SUFFIXES else name
+                if not (path := files.get(f"{group}/{stem}") or files.get(stem)):
                     raise ColocError(f"no {role} map {Path(folder, group, stem)}.png or {Path(folder, stem)}.png")
                 maps[role] = path
     return own if any(own) else []
@@ -69,7 +74,7 @@ def _search(settings: Mewc, embedding: np.ndarray | None, group: str, paths: dic
     yield {"candidates": frame(group, list(paths), offered)}
     for seed, (clique, detections) in enumerate(mewc.search(items, settings)):
         steps, weights = clique.history.T
-        marks = np.searchsorted(steps, len(paths) * np.geomspace(1, 1024, 21), "right") - 1
+        marks = np.searchsorted(steps, len(paths) * runs.MARKS, "right") - 1
         kept = np.unique([*marks[marks >= 0], len(steps) - 1])
         progress = {"class": group, "seed": seed, "images": len(paths), "step": steps[kept], "weight": weights[kept]}
         yield {

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from coloc.datasets.record import CORNERS, TEXT
@@ -15,6 +16,7 @@ from coloc.scoring import PAIR, PROTOCOLS
 from pipeline import params
 
 ROOT = Path("results/predictions")
+MARKS = np.geomspace(1, 1024, 21)  # the steps an image at which a search's progress is kept
 
 
 def place(dataset: str, variant: str) -> Path:
@@ -45,10 +47,7 @@ def main(dataset: str) -> None:
     """Write the first seed of each method as plain CSV."""
     hashes = []
     for method in METHODS:
-        write(
-            path := ROOT / dataset / f"{method}.csv",
-            read(dataset, method).query("seed == 0")[[*PAIR, *CORNERS, *PROTOCOLS]],
-        )
+        write(ROOT / dataset / f"{method}.csv", read(dataset, method).query("seed == 0")[[*PAIR, *CORNERS, *PROTOCOLS]])
     for path in sorted(place(dataset, method) / "boxes.csv.xz" for method in params.MAIN):
         hashes.append(
             f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(ROOT / dataset).as_posix()}\n"

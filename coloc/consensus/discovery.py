@@ -9,7 +9,6 @@ from coloc.cliques.sweep import climb
 from coloc.consensus.concept import Concept
 from coloc.consensus.steering import Hints, like_example, unlike
 from coloc.consensus.views import View, changing, generic_mean
-from coloc.grids import unit
 from coloc.settings import Consensus
 
 STARTS = 12  # images whose three strongest regions each start a search
@@ -77,7 +76,7 @@ def discover(
     `prior` weighs each image's regions.
     """
     centre = (np.mean([view.mean for view in views], 0) + generic_mean()) / 2
-    looks = [unit(view.regions.means - centre) for view in views]
+    looks = [view.looks(centre) for view in views]
     prior = [a * b for a, b in zip(prior, changing(views), strict=True)]
     if hints.example:
         prior = [p * like_example(view, hints.example, centre) for p, view in zip(prior, views, strict=True)]

@@ -92,6 +92,6 @@ def find(heat: np.ndarray, grid: tuple[int, ...], binding: np.ndarray, split: bo
     for label in np.argsort(-np.bincount(labels.ravel(), heat.ravel())[1:])[:MOST] + 1:
         for mask in _parted(labels == label, patch, binding, 4 * split):
             share = np.bincount(patch[mask], minlength=len(binding)).astype(np.float32) / zoom**2
-            box = boxes.around(mask) / np.tile(heat.shape[::-1], 2)
+            box = boxes.fractions(boxes.around(mask), mask.shape)
             instances.append(Instance(box, share, float(share.sum() * heat[mask].mean() ** PEAKED)))
     return sorted(instances, key=lambda instance: -instance.mass)

@@ -58,8 +58,8 @@ def kinds(views: Sequence[View], settings: Consensus, hints: Hints, look: Look) 
         for kind in found:
             yield kind
             for view, weights in zip(views, prior, strict=True):
-                hot = kind.concept.heat(view.features).ravel() > 0.7
-                weights *= (1 - (view.regions.masks & hot).sum(1) / view.regions.masks.sum(1)).clip(0.03) ** 2
+                hot = kind.concept.heat(view.features) > 0.7
+                weights *= (1 - view.regions.average(hot)).clip(0.03) ** 2
                 weights *= view.regions.salience  # or else the background would be next
 
 

@@ -18,6 +18,10 @@ class Regions(NamedTuple):
     salience: np.ndarray  # (k,) away from the border, and looked at by the class token
     wholeness: np.ndarray  # (k,) compact, and leaving out little that resembles it
 
+    def average(self, values: np.ndarray) -> np.ndarray:
+        """The mean of a map over the patches within each region."""
+        return self.masks @ values.astype(np.float32).ravel() / self.masks.sum(1)
+
 
 @_kernel
 def _ward_cost(mean: np.ndarray, size: np.ndarray, a: int, b: int) -> float:
@@ -68,7 +72,7 @@ def propose(tokens: np.ndarray, attention: np.ndarray) -> Regions:
     centred = unit(x - x.mean(0) / 2)
     flow = members @ np.maximum(centred @ centred.T - 0.2, 0)
     closed = (flow * members).sum(1) / flow.sum(1)
-    extents = np.array([boxes.around(mask.reshape(grid)) for mask in masks])
+    extents = boxes.around(masks.reshape(-1, *grid))
     sides = extents[:, 2:] - extents[:, :2]
     compact = sides.min(1) / sides.max(1)
     return Regions(masks, members @ x / area[:, None], inland * looked_at**0.25, closed**0.48 * compact**0.12)

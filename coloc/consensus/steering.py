@@ -29,13 +29,13 @@ def like_example(view: View, example: Example, centre: np.ndarray) -> np.ndarray
     """
     patches = unit(view.features["tokens"].reshape(-1, len(centre)) - centre)
     inside, outside = ((patches @ unit(tokens - centre).T).max(1, initial=0) for tokens in example)
-    share = view.regions.masks @ expit((inside - outside) / 0.05) / view.regions.masks.sum(1)
-    return share * (unit(view.regions.means - centre) @ unit(example.inside.mean(0) - centre)).clip(0.01)
+    share = view.regions.average(expit((inside - outside) / 0.05))
+    return share * (view.looks(centre) @ unit(example.inside.mean(0) - centre)).clip(0.01)
 
 
 def unlike(views: Sequence[View], without: Sequence[View], centre: np.ndarray) -> list[np.ndarray]:
     """Hold back regions that a quarter or more of the images without the object have a match for."""
-    elsewhere = [unit(view.regions.means - centre) for view in without]
+    elsewhere = [view.looks(centre) for view in without]
     others, starts = np.concatenate(elsewhere), np.cumsum([0, *map(len, elsewhere[:-1])])
-    matches = (np.maximum.reduceat(unit(view.regions.means - centre) @ others.T, starts, 1) for view in views)
+    matches = (np.maximum.reduceat(view.looks(centre) @ others.T, starts, 1) for view in views)
     return [(1 - np.quantile(best, 0.75, 1)).clip(0.01) for best in matches]

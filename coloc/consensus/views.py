@@ -28,6 +28,10 @@ class View(NamedTuple):
         mean = features["tokens"].astype(np.float32).mean((0, 1))
         return cls(features, propose(features["tokens"], features["attention"]), mean, layout)
 
+    def looks(self, centre: np.ndarray) -> np.ndarray:
+        """Each region's mean token less the centre, at unit length."""
+        return unit(self.regions.means - centre)
+
 
 @cache
 def generic_mean() -> np.ndarray:
@@ -51,8 +55,5 @@ def changing(views: Sequence[View]) -> list[np.ndarray]:
     """How much of each region differs between the images. A logo or a fixed camera's scene does not."""
     layouts = np.array([view.layout for view in views])
     still = np.exp(-(np.quantile(np.abs(layouts - np.median(layouts, 0)).max(-1), 0.75, axis=0) ** 2) / 0.15**2)
-    shares = []
-    for view in views:
-        patches = resize(still, view.features["attention"].shape).ravel()
-        shares.append(1 - 0.9 * (len(views) > 2) * (view.regions.masks @ patches) / view.regions.masks.sum(1))
-    return shares
+    discount = 0.9 * (len(views) > 2)
+    return [1 - discount * view.regions.average(resize(still, view.features["attention"].shape)) for view in views]

@@ -1,16 +1,18 @@
 """Run a network over images: on threads or a Dask cluster, in order, through the cache."""
 
 import os
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from coloc import images
@@ -54,10 +56,16 @@ def describe(
     return [failed[i] if i in failed else then(*features) for i, features in enumerate(found)]
 
 
+@lru_cache(1)
+def _libraries(imported: int) -> ThreadpoolController:
+    """Listing the loaded libraries is slow, and only an import adds to them."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def threads() -> Iterator[Executor]:
     """A thread for each core, each with single-threaded kernels: faster than sharing each kernel."""
-    with threadpool_limits(1, "blas"):
+    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"):
         pool = ThreadPoolExecutor(CORES)
         try:
             yield pool

@@ -68,7 +68,7 @@ def _box(settings: Asoc, projection: Projection | None, item: Features, own: Own
     else:
         z_s, z_c = asoc.reference_box(saliency), asoc.reference_box(cosaliency)
         path = [{"saliency": z_s, "cosaliency": z_c, "average": (z_s + z_c) / 2}[settings.combine]]
-    detection = Detection.of(item, path[-1] / np.tile(saliency.shape[::-1], 2), boxes.iou(z_s, z_c))
+    detection = Detection.of(item, boxes.fractions(path[-1], saliency.shape), boxes.iou(z_s, z_c))
     detection.extra["rounds"] = len(path)
     return detection
 

@@ -96,9 +96,8 @@ def _of_kind(kind: Kind, views: Sequence[View], settings: Consensus) -> list[Det
         detection = _detection(view.features, kind.sightings[i], kind.concept, kind.judged.scores[i])
         if not settings.discriminant and i in kind.masks:
             mask = kind.masks[i].reshape(view.features["attention"].shape)
-            detection = Detection.of(
-                view.features, boxes.around(mask) / np.tile(mask.shape[::-1], 2), detection.scores[0]
-            )
+            box = boxes.fractions(boxes.around(mask), mask.shape)
+            detection = Detection.of(view.features, box, detection.scores[0])
         detections.append(detection)
     return detections
 

@@ -49,4 +49,4 @@ def box(response: np.ndarray, before: np.ndarray | None = None) -> np.ndarray:
     mask = _largest(response > 0)
     if before is not None and (mask & (before > 0)).any():
         mask &= before > 0
-    return boxes.around(mask) / np.tile(mask.shape[::-1], 2)
+    return boxes.fractions(boxes.around(mask), mask.shape)

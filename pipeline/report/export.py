@@ -11,12 +11,15 @@ from pipeline.report import analysis, tables, verdicts
 FOLDER = Path("results/tables")
 
 
+def _scope(dataset: str) -> str | None:
+    """What the runs on a data set say of their images; `None` if there is no run."""
+    return next((runs.about(dataset, method)["scope"] for method in params.MAIN if runs.exists(dataset, method)), None)
+
+
 def caption(title: str, dataset: str) -> str:
     """The title, and whatever keeps the measured rows from being what the title says."""
-    methods = [method for method in params.MAIN if runs.exists(dataset, method)]
-    if not methods:
+    if (scope := _scope(dataset)) is None:
         return f"{title}. Not run on the real data set: the measured cells are empty."
-    scope = runs.about(dataset, methods[0])["scope"]
     return f"{title}. Measured on {scope}." if scope else f"{title}."
 
 
@@ -39,8 +42,8 @@ def write(name: str, table: pd.DataFrame, title: str, dataset: str | None = None
     """Write the three files, and return the Markdown."""
     dataset, shown = dataset or tables.benchmark(), readable(table)
     text = caption(title, dataset)
-    if "Measured on" in text and "note" not in table:
-        table = table.assign(note=text.removeprefix(f"{title}. "))
+    if (scope := _scope(dataset)) and "note" not in table:
+        table = table.assign(note=scope)
     runs.write(FOLDER / f"{name}.csv", table)
     page = f"**{text}**\n\n{markdown(shown)}\n"
     (FOLDER / f"{name}.md").write_text(page, "utf-8")

@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from PIL import Image
 
 from coloc.datasets import sample
-from pipeline import params
+from pipeline import params, runs
 from pipeline.report import analysis, tables
 
 STYLE: Any = {
@@ -51,7 +51,7 @@ def weight_against_work() -> None:
     progress = analysis.searches().assign(work=lambda table: table["step"] / table["images"])
     for method, some in progress.groupby("method", sort=False):
         spent = max(params.load().variants[method].settings.steps_per_image, some["work"].max())
-        marks = np.append((marks := np.geomspace(1, 1024, 21))[marks < spent], spent)
+        marks = np.append(runs.MARKS[runs.MARKS < spent], spent)
         best = [
             some["share"].where(some["work"] <= mark).groupby([some["class"].values, some["seed"].values]).max()
             for mark in marks
@@ -92,7 +92,7 @@ def published_against_measured() -> None:
     pairs |= {"mewc-resnet18": ("mewc-3", "MEWC VGG-f"), "mewc-vgg16": ("mewc-3", "MEWC VGG-16")}
     rows = {}
     for method, (table, name) in pairs.items():
-        theirs = next(row for row in tables.published(table) if row["method"] == name)
+        theirs = tables.published_row(table, name)
         ours = tables.measured(method, theirs["protocol"])
         keys = ["mean"] if "mean" in theirs else list(theirs)[3:]
         remark = {"asoc": ", 11 classes", "mewc-resnet18": "; published: VGG-f"}.get(method, "")

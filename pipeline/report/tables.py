@@ -69,6 +69,10 @@ def published(table: str) -> list[Row]:
     ]
 
 
+def published_row(table: str, method: str) -> Row:
+    return next(row for row in published(table) if row["method"] == method)
+
+
 def row(method: str, protocol: str, by_seed: pd.DataFrame) -> Row:
     """From a value for each seed (rows) and class (columns)."""
     means = by_seed.mean(axis=1).to_numpy() if len(by_seed) else np.array([np.nan])

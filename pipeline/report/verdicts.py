@@ -14,8 +14,7 @@ Claim = tuple[str, bool | None, str]  # what is claimed, whether it holds (None:
 
 
 def published(table: str, method: str) -> pd.Series:
-    row = next(row for row in tables.published(table) if row["method"] == method)
-    return pd.Series(row).drop(["method", "source", "protocol"]).astype(float)
+    return pd.Series(tables.published_row(table, method)).drop(["method", "source", "protocol"]).astype(float)
 
 
 def _reaches(claim: str, figure: float, measured: float) -> Claim:
