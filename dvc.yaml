@@ -48,6 +48,7 @@ stages:
       - results/constants
       - pipeline/localize.py
       - coloc/scoring.py
+      - coloc/settings.py
       - coloc/localizers/group.py
       - coloc/boxes.py
       - coloc/grids.py
@@ -69,6 +70,7 @@ stages:
       - *truth
       - pipeline/localize.py
       - coloc/scoring.py
+      - coloc/settings.py
       - coloc/localizers/group.py
       - coloc/boxes.py
       - coloc/grids.py
@@ -89,8 +91,10 @@ stages:
       - *truth
       - pipeline/localize.py
       - coloc/scoring.py
+      - coloc/settings.py
       - coloc/localizers/group.py
       - coloc/boxes.py
+      - coloc/grids.py
       - coloc/localizers/baselines.py
       - coloc/methods/ddt.py
     params: [baselines.defaults, "baselines.variants.${item.variant}"]
@@ -107,6 +111,7 @@ stages:
       - *truth
       - pipeline/localize.py
       - coloc/scoring.py
+      - coloc/settings.py
       - coloc/localizers/group.py
       - coloc/boxes.py
       - coloc/grids.py
@@ -128,11 +133,13 @@ stages:
       - *truth
       - pipeline/localize.py
       - coloc/scoring.py
+      - coloc/settings.py
       - coloc/localizers/group.py
       - coloc/boxes.py
       - coloc/grids.py
       - coloc/localizers/detector.py
       - coloc/methods/candidates.py
+      - coloc/consensus/discovery.py
       - coloc/consensus/presence.py
       - coloc/cliques/sweep.py
       - coloc/constants/generic_mean.txt

@@ -4,7 +4,7 @@ import argparse
 
 import pandas as pd
 
-from benchmarks import latency, scale, solvers
+from benchmarks import latency, scale, solvers, width
 from pipeline import data
 
 BENCHMARKS = {
@@ -13,7 +13,7 @@ BENCHMARKS = {
     "curve": latency.against_accuracy,
     "solvers": solvers.against_peers,
     "million": solvers.million_vertices,
-    "width": scale.every_method,
+    "width": width.every_method,
 }
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)

@@ -25,8 +25,9 @@ def voc(group: str | None = None) -> list[Path]:
 
 @contextmanager
 def folder_of(paths: Sequence[Path]) -> Iterator[Path]:
+    """Links to the images, in `data/images` of a scratch folder."""
     with TemporaryDirectory() as scratch:
-        (folder := Path(scratch, "images")).mkdir()
+        (folder := Path(scratch, "data", "images")).mkdir(parents=True)
         for path in paths:
             (folder / path.name).symlink_to(path.resolve())
         yield folder
@@ -38,10 +39,10 @@ def seconds(work: Callable[..., object], *arguments: Any, **options: Any) -> flo
     return time.perf_counter() - start
 
 
-def process(*command: object) -> tuple[float, float]:
+def process(*command: object, **options: Any) -> tuple[float, float]:
     """The seconds and the peak gigabytes of a whole process."""
     start = time.perf_counter()
-    with subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL) as child:
+    with subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL, **options) as child:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError(f"{command} failed")
@@ -49,4 +50,4 @@ def process(*command: object) -> tuple[float, float]:
 
 
 def localize(folder: Path, *options: str, out: str = "boxes.csv") -> tuple[float, float]:
-    return process(COLOC, "localize", folder, "-o", folder.parent / out, "--overwrite", *options)
+    return process(COLOC, "localize", folder, "-o", folder.parents[1] / out, "--overwrite", *options)

@@ -1,7 +1,9 @@
 """Boxes: float x0, y0, x1, y1; zero-based, with the right and bottom edges exclusive."""
 
+from typing import Any
+
 import numpy as np
-from scipy import ndimage
+import scipy  # its submodules load at their first use
 
 
 def area(boxes: np.ndarray) -> np.ndarray:
@@ -27,7 +29,7 @@ def enclose(boxes: np.ndarray) -> np.ndarray:
 
 def around(mask: np.ndarray) -> np.ndarray:
     """The tight box around each (..., h, w) mask, in its own cells. An empty mask gives its whole extent."""
-    spans = mask.any(-2), mask.any(-1)
+    spans: list[Any] = [mask.any(-2), mask.any(-1)]
     low, high = [s.argmax(-1) for s in spans], [s.shape[-1] - s[..., ::-1].argmax(-1) for s in spans]
     return np.stack(low + high, -1, dtype=float)
 
@@ -39,8 +41,8 @@ def fractions(boxes: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Label the 8-connected components from 1, and return the labels and each component's box."""
-    labels, _ = ndimage.label(mask, np.ones((3, 3)))
-    found = [(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(labels)]
+    labels, _ = scipy.ndimage.label(mask, np.ones((3, 3)))
+    found = [(x.start, y.start, x.stop, y.stop) for y, x in scipy.ndimage.find_objects(labels)]
     return labels, np.array(found, float).reshape(-1, 4)
 
 

@@ -1,11 +1,51 @@
 """Maps over an image, and the descriptors taken from them."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
+import numba
 import numpy as np
 from scipy import ndimage
 
 from coloc.boxes import coverage
+from coloc.parallel import each
+
+_HALVES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+
+@numba.njit(cache=True, nogil=True)
+def _look_up(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    values = np.empty(len(keys), table.dtype)
+    for i in range(len(keys)):
+        values[i] = table[keys[i]]
+    return values
+
+
+def floats(x: np.ndarray) -> np.ndarray:
+    """As float32. Features are kept in float16, which a table widens several times faster than numpy does."""
+    if x.dtype != np.float16:
+        return x.astype(np.float32)
+    return _look_up(_HALVES, x.ravel().view(np.uint16)).reshape(x.shape)
+
+
+def cells(grid: np.ndarray) -> np.ndarray:
+    """The descriptors of an (h, w, d) map, as (h w, d) in float32."""
+    return floats(grid).reshape(-1, grid.shape[-1])
+
+
+def moments(grids: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean (d,) and the covariance (d, d) of all the descriptors in some (h, w, d) maps."""
+    width = grids[0].shape[-1]
+
+    def sums(first: int) -> np.ndarray:
+        total = np.zeros((width + 1, width))
+        for x in map(cells, grids[first : first + 32]):
+            total[0] += x.sum(0)
+            total[1:] += x.T @ x
+        return total
+
+    means = sum(each(sums, range(0, len(grids), 32)), np.zeros(())) / sum(grid.size // width for grid in grids)
+    return means[0], means[1:] - np.outer(means[0], means[0])
 
 
 def unit(x: np.ndarray) -> np.ndarray:
@@ -16,7 +56,7 @@ def unit(x: np.ndarray) -> np.ndarray:
 def pool(grid: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """The mean of an (h, w, d) map within each of n fractional boxes, as (n, d)."""
     share = coverage(boxes, grid.shape)
-    return share @ grid.reshape(-1, grid.shape[-1]).astype(np.float32) / (share.sum(1, keepdims=True) + 1e-9)
+    return share @ cells(grid) / (share.sum(1, keepdims=True) + 1e-9)
 
 
 @lru_cache(256)

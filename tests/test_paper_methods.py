@@ -3,9 +3,10 @@ import pytest
 import torch
 from scipy.optimize import brentq
 from scipy.stats import norm
+from skimage.filters import threshold_otsu
 from torchvision import ops
 
-from coloc import boxes
+from coloc import boxes, grids
 from coloc.methods import asoc, candidates, ddt, triplet
 from coloc.settings import Candidates
 
@@ -26,6 +27,27 @@ def test_boxes_against_torchvision():
     assert np.allclose(boxes.iou(some.numpy()[:, None], some.numpy()), ops.box_iou(some, some))
     assert boxes.suppress(some.numpy(), scores.numpy(), 0.3).tolist() == ops.nms(some, scores, 0.3).tolist()
     assert np.allclose(boxes.coverage(some.numpy() / 100, (7, 9)).mean(1), ops.box_area(some) / 1e4, atol=1e-6)
+
+
+def test_boxes_around_a_stack_of_masks():
+    masks = np.random.default_rng(0).random((40, 7, 9)) < 0.1
+    masks[:, 3, 4] = True
+    assert np.array_equal(boxes.around(masks), ops.masks_to_boxes(torch.from_numpy(masks)).numpy() + [0, 0, 1, 1])
+
+
+def test_moments_against_numpy():
+    rng = np.random.default_rng(0)
+    maps = [rng.normal(3, 2, (*rng.integers(2, 6, 2), 5)).astype(np.float16) for _ in range(70)]
+    x = np.concatenate([grid.reshape(-1, 5) for grid in maps]).astype(float)
+    mean, covariance = grids.moments(maps)
+    assert np.allclose(mean, x.mean(0)) and np.allclose(covariance, np.cov(x.T, ddof=0), atol=1e-4)
+    assert np.array_equal(grids.floats(maps[0].T), maps[0].T.astype(np.float32))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_otsu_against_scikit_image(seed):
+    values = np.random.default_rng(seed).beta(0.5, 2, (50, 60)).astype(np.float32) * 0.8 + 0.1
+    assert asoc.otsu(values) == pytest.approx(threshold_otsu(values), abs=1e-6)
 
 
 def test_closed_form_agrees_with_cvxpy_also_where_constraints_bind():
@@ -72,8 +94,8 @@ def test_the_mediator():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_ddt_finds_a_planted_object_whatever_the_sign(sign):
     rng = np.random.default_rng(0)
-    grids = rng.normal(0, 0.1, (5, 10, 10, 8)) + sign * blob([2, 3, 6, 8], (10, 10))[..., None]
-    response = ddt.Projection(grids)(grids[0])
+    maps = rng.normal(0, 0.1, (5, 10, 10, 8)) + sign * blob([2, 3, 6, 8], (10, 10))[..., None]
+    response = ddt.Projection(maps)(maps[0])
     assert ddt.box(response) == pytest.approx([0.2, 0.3, 0.6, 0.8])
     assert ddt.box(response, blob([0, 0, 4, 10], (10, 10))) == pytest.approx([0.2, 0.3, 0.4, 0.8])
     assert ddt.box(-np.ones((4, 4))) == pytest.approx([0, 0, 1, 1])

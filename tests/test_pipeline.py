@@ -14,7 +14,8 @@ import yaml
 from PIL import Image
 
 from coloc.errors import ColocError
-from pipeline import demo, params
+from coloc.settings import Asoc
+from pipeline import demo, localize, params
 
 ROOT = Path(__file__).parents[1]
 TEXT = (ROOT / "params.yaml").read_bytes()
@@ -99,6 +100,14 @@ def test_new_variants_run_alone_and_become_rows(project, synthetic, tmp_path):
     ran = {line.split("'")[1] for line in out.splitlines() if line.startswith("Running stage")}
     assert ran == {"asoc@sample-asoc-own", "mewc@sample-mewc-vgg16-k5", "notebook@asoc", "notebook@mewc-graphs"}
     assert table(project, "asoc-1").loc["asoc-own", "mean"] == 100 and "mewc-vgg16-k5" in table(project, "mewc-2").index
+
+
+@pytest.mark.parametrize(("image", "file"), [("a.v2", "a.v2.png"), ("cup/a.v2.JPG", "cup/a.v2.png"), ("b", "b.bmp")])
+def test_a_map_is_found_whatever_the_images_id(tmp_path, image, file):
+    (tmp_path / "cup").mkdir()
+    for name in ("a.png", file):
+        (tmp_path / name).touch()
+    assert localize._own_maps(Asoc(saliency=str(tmp_path)), "cup", [image]) == [{"saliency": tmp_path / file}]
 
 
 def test_the_other_data_sets_from_a_loopback_server(clone, server, synthetic, monkeypatch, tmp_path_factory):

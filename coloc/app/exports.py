@@ -20,8 +20,8 @@ from PIL import ExifTags, Image
 from coloc import images
 from coloc.app.result import COLUMNS, Result
 from coloc.app.split import validation_mask
-from coloc.features.extract import threads
 from coloc.localizers.group import Detection
+from coloc.parallel import each
 
 Results = Mapping[str, Result]
 
@@ -141,8 +141,7 @@ def write_yolo(results: Results, description: Path) -> None:
         np.savetxt(folder / "labels" / split / f"{item.stem}.txt", rows, f"{item.index} %.6f %.6f %.6f %.6f")
         _copy_for_training(item.source, folder / "images" / split, item.stem)
 
-    with threads() as pool:
-        list(pool.map(write, items, np.where(held_out, "val", "train")))
+    each(write, items, np.where(held_out, "val", "train"))
     names = json.dumps([printable(label) for label in results], ensure_ascii=False)  # JSON is YAML
     validation = "val" if held_out.any() else "train  # too few distinct images to hold any out"
     lines = ["# Model-labelled by coloc", "train: images/train", f"val: images/{validation}", f"nc: {len(results)}"]
@@ -159,8 +158,7 @@ def write_crops(results: Results, folder: Path) -> None:
             picture.crop((x0, y0, x1, y1)).save(place / f"{item.stem}-{number}.jpg", quality=95)
 
     folder.mkdir()
-    with threads() as pool:
-        list(pool.map(write, _items(results)))
+    each(write, _items(results))
 
 
 WRITERS: dict[str, tuple[Callable[[Results, Path], None], list[str]]] = {  # format: writer, and what it makes

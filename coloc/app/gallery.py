@@ -11,7 +11,7 @@ from PIL import Image
 from coloc import drawing
 from coloc.app.exports import Results, printable
 from coloc.app.result import Result
-from coloc.features.extract import threads
+from coloc.parallel import each
 
 MOST = 5000  # thumbnails on a page
 
@@ -25,8 +25,7 @@ def _section(label: str, result: Result, most: int) -> dict[str, Any]:
     named = list(zip(map(printable, result.names), result.detections, strict=True))
     readable = [i for i, (_, detection) in enumerate(named) if detection.status != "unreadable"]
     shown = sorted(readable, key=lambda i: result.detections[i].scores[0])[:most]
-    with threads() as pool:
-        pictures = [*pool.map(lambda i: _embedded(result.thumbnail(i)), shown)]
+    pictures = each(lambda i: _embedded(result.thumbnail(i)), shown)
     return {
         "label": printable(label),
         "summary": repr(result),

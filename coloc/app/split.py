@@ -6,8 +6,8 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from coloc import images
-from coloc.features.extract import threads
 from coloc.grids import unit
+from coloc.parallel import each
 
 SIDE, ALIKE, SHARE = 12, 0.9, 0.2
 
@@ -22,8 +22,7 @@ def validation_mask(sources: Sequence[images.Source], classes: Sequence[int]) ->
 
     Images whose 12 x 12 sketches correlate above 0.9, mirrored or not, go to the same side.
     """
-    with threads() as pool:
-        sketches = np.reshape([*pool.map(_sketch, sources)], (-1, SIDE, SIDE))
+    sketches = np.reshape(each(_sketch, sources), (-1, SIDE, SIDE))
     plain, mirrored = (unit(x.reshape(-1, SIDE**2)) for x in (sketches, sketches[:, :, ::-1]))
     families = DisjointSet(range(len(plain)))
     for start in range(0, len(plain), 256):

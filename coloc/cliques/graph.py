@@ -6,11 +6,12 @@ diagonal. It is int16 where that is exact, which lets 40,000 vertices fit in 3.2
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import combinations_with_replacement, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from coloc.errors import ColocError
+from coloc.parallel import each
 
 NO_EDGE = -1
 SCALE = 10_000  # the integer weight of a cosine of 1
@@ -42,9 +43,14 @@ class DotGraph:
         if n > MAX_VERTICES:
             raise ColocError(f"{n:,} candidates exceed a weight matrix's limit of {MAX_VERTICES:,}")
         matrix = np.empty((n, n), np.int16)
-        for a, b in combinations_with_replacement([slice(i, i + _TILE) for i in range(0, n, _TILE)], 2):
-            tile = _weights(self.vectors[a], self.vectors[b])
-            matrix[a, b], matrix[b, a] = tile, tile.T
+
+        def fill(first: int) -> None:
+            a = slice(first, first + _TILE)
+            for b in (slice(i, i + _TILE) for i in range(first, n, _TILE)):
+                tile = _weights(self.vectors[a], self.vectors[b])
+                matrix[a, b], matrix[b, a] = tile, tile.T
+
+        each(fill, range(0, n, _TILE))
         for start, stop in pairwise(self.offsets):
             matrix[start:stop, start:stop] = NO_EDGE
         np.fill_diagonal(matrix, 0)

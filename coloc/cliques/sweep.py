@@ -5,10 +5,13 @@ vector is the one with the largest f . (S - its current f), and visiting the ima
 lowers the weight.
 """
 
+from collections.abc import Iterable
+
 import numba
 import numpy as np
 
 from coloc.cliques.graph import DotGraph
+from coloc.parallel import each
 
 _kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
@@ -54,6 +57,11 @@ def climb(graph: DotGraph, start: np.ndarray) -> tuple[np.ndarray, float, int]:
     Return a vertex for each image, the sum of their pairwise dot products, and the number of sweeps.
     """
     return _climb(graph.vectors, graph.offsets, start.astype(np.float32))
+
+
+def best_climb(graph: DotGraph, starts: Iterable[int]) -> np.ndarray:
+    """The heaviest clique that a climb from any of these vertices reaches."""
+    return max(each(lambda v: climb(graph, graph.vectors[v]), starts), key=lambda found: found[1])[0]
 
 
 def sweep(graph: DotGraph, steps: int, rng: np.random.Generator) -> tuple[np.ndarray, list[tuple[int, float]]]:

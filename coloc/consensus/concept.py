@@ -10,14 +10,14 @@ from coloc.consensus import instances
 from coloc.errors import ColocError
 from coloc.features.cache import Features
 from coloc.files import staged
-from coloc.grids import unit
+from coloc.grids import cells, floats, unit
 
 FORMAT = "coloc-concept-1"
 
 
 def is_blank(features: Features) -> bool:
     """Whether an image is of one colour, give or take about two levels of 255."""
-    return bool(np.ptp(features["colours"].astype(np.float32), axis=(0, 1)).max() < 0.08)
+    return bool(max(map(np.ptp, cells(features["colours"]).T)) < 0.08)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Concept:
     threshold: float  # an image whose best box scores less is absent
 
     def heat(self, features: Features) -> np.ndarray:
-        return features["tokens"].astype(np.float32) @ self.weights - np.float32(self.offset)
+        return floats(features["tokens"]) @ self.weights - np.float32(self.offset)
 
     def instances(
         self, features: Features, sharpen: bool = True, split: bool = True
@@ -41,7 +41,7 @@ class Concept:
         fine = instances.refine(heat, features["colours"], sharpen)
         found = instances.find(fine, heat.shape, features["binding"], split)
         shares = np.array([instance.patches / instance.patches.sum() for instance in found])
-        return found, unit(shares @ features["tokens"].reshape(heat.size, -1).astype(np.float32) - self.centre)
+        return found, unit(shares @ cells(features["tokens"]) - self.centre)
 
     def save(self, path: str | Path) -> None:
         """Write the concept as a safetensors file, which holds numbers and no code."""

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from coloc.cliques.graph import DotGraph
-from coloc.cliques.sweep import climb
+from coloc.cliques.sweep import best_climb, climb
 from coloc.consensus.concept import Concept
 from coloc.consensus.steering import Hints, like_example, unlike
 from coloc.consensus.views import View, changing, generic_mean
+from coloc.grids import cells, moments
 from coloc.settings import Consensus
 
 STARTS = 12  # images whose three strongest regions each start a search
@@ -22,6 +23,12 @@ def _graph(looks: Sequence[np.ndarray], weights: Sequence[np.ndarray]) -> DotGra
     """Looks times their weights. One more coordinate, alike for all, lets weight count by itself."""
     own = np.sqrt(OWN_SAY / len(looks))
     return DotGraph([np.c_[x, np.full(len(x), own)] * w[:, None] for x, w in zip(looks, weights, strict=True)])
+
+
+def starts(graph: DotGraph, rankings: Sequence[range | np.ndarray]) -> list[int]:
+    """The vertices to search from, given each image's candidates from the strongest down."""
+    seeds = np.unique(np.linspace(0, len(rankings) - 1, STARTS).astype(int))
+    return [graph.offsets[i] + k for i in seeds for k in rankings[i][:3]]
 
 
 def choose(
@@ -41,9 +48,7 @@ def choose(
     if len(views) == 1:
         return np.array([first[0].argmax()])
     graph, flat = _graph(looks, first), np.concatenate(looks)
-    seeds = np.unique(np.linspace(0, len(views) - 1, STARTS).astype(int))
-    starts = [graph.offsets[i] + k for i in seeds for k in np.argsort(-first[i])[:3]]
-    clique = max((climb(graph, graph.vectors[v]) for v in starts), key=lambda found: found[1])[0]
+    clique = best_climb(graph, starts(graph, [np.argsort(-w) for w in first]))
     for power in (0, 0.15, 0.4) if settings.grow else ():
         grown = climb(_graph(looks, weights(max(power, FEW / len(views)))), graph.vectors[clique].sum(0))[0]
         if np.linalg.norm(flat[grown].mean(0)) > (1 - SLACK) * np.linalg.norm(flat[clique].mean(0)):
@@ -54,14 +59,11 @@ def choose(
 def discriminant(views: Sequence[View], masks: Sequence[np.ndarray]) -> Concept:
     """Ridge regression from tokens to the masks, scaled to a mean of 1 inside them and 0 outside."""
     centre = generic_mean()
-    width = len(centre)
-    scatter, inside, total = np.zeros((width, width)), np.zeros(width), np.zeros(width)
-    for view, mask in zip(views, masks, strict=True):
-        x = view.features["tokens"].reshape(-1, width).astype(np.float32)
-        scatter, inside, total = scatter + x.T @ x, inside + mask.astype(np.float32) @ x, total + x.sum(0)
+    grids, width = [view.features["tokens"] for view in views], len(centre)
+    mean, covariance = moments(grids)
+    inside = np.sum([mask @ cells(grid) for grid, mask in zip(grids, masks, strict=True)], 0, float)
     n, chosen = sum(map(len, masks)), sum(mask.sum() for mask in masks)
-    covariance = scatter / n - np.outer(total, total) / n**2
-    outside = (total - inside) / (n - chosen)
+    outside = (n * mean - inside) / (n - chosen)
     gap = inside / chosen - outside
     weights = np.linalg.solve(covariance + RIDGE * np.trace(covariance) / width * np.eye(width), gap)
     weights /= gap @ weights

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, ndimage
 
 from coloc import boxes
-from coloc.grids import resize
+from coloc.grids import floats, resize
 
 THRESHOLD = 0.67  # of the image's peak heat, for an object that fills an eighth of the image
 BY_SIZE = 0.06  # small objects bleed and large ones fade, so the threshold falls with area to this power
@@ -49,7 +49,7 @@ def refine(heat: np.ndarray, colours: np.ndarray, sharpen: bool = True) -> np.nd
     """
     heat = resize(heat, colours.shape)
     if sharpen:
-        heat = 0.25 * heat + 0.75 * _bilateral(heat, colours.astype(np.float32) / np.float32(COLOUR))
+        heat = 0.25 * heat + 0.75 * _bilateral(heat, floats(colours) / np.float32(COLOUR))
     if heat.max() <= 0:  # nothing here is like the object, but there is still a best guess
         heat -= heat.min()
     return heat / max(float(np.quantile(heat, 0.995)), 0.1 * float(heat.max()), 1e-9)
@@ -71,7 +71,7 @@ def _parted(mask: np.ndarray, patch: np.ndarray, binding: np.ndarray, depth: int
     """Cut a component where its patches pay each other little attention."""
     core = np.flatnonzero(np.bincount(patch[mask]) * 2 >= patch.size / len(binding))
     if depth and len(core) >= 4:
-        ties = binding[:, core].astype(np.float32) + binding[core].T + 1e-9
+        ties = binding[:, core] + binding[core].T + 1e-9
         first, cost = normalized_cut(ties[core])
         if cost < CUT:
             side = ties[:, first].mean(1) > ties[:, ~first].mean(1)
@@ -88,7 +88,7 @@ def find(heat: np.ndarray, grid: tuple[int, ...], binding: np.ndarray, split: bo
     patch = np.arange(len(binding)).reshape(grid).repeat(zoom, 0).repeat(zoom, 1)
     threshold = THRESHOLD / (8 * max((heat > THRESHOLD).mean(), 0.005)) ** BY_SIZE
     labels, _ = ndimage.label(heat >= min(threshold, heat.max()))
-    instances = []
+    instances, binding = [], floats(binding)
     for label in np.argsort(-np.bincount(labels.ravel(), heat.ravel())[1:])[:MOST] + 1:
         for mask in _parted(labels == label, patch, binding, 4 * split):
             share = np.bincount(patch[mask], minlength=len(binding)).astype(np.float32) / zoom**2

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from coloc import boxes
-from coloc.grids import unit
+from coloc.grids import cells, unit
 
 MERGES = 29  # the last merges of the tree; each gives two regions
 _kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
@@ -60,7 +60,7 @@ def ward(x: np.ndarray, width: int, merges: int) -> np.ndarray:
 
 def propose(tokens: np.ndarray, attention: np.ndarray) -> Regions:
     """Regions of one image, from its tokens (h, w, d) and its class token's attention (h, w)."""
-    grid, x = attention.shape, tokens.reshape(attention.size, -1).astype(np.float32)
+    grid, x = attention.shape, cells(tokens)
     masks = ward(unit(x), grid[1], MERGES)
     members, area = masks.astype(np.float32), masks.sum(1, dtype=np.float32)
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from coloc.consensus.views import View
-from coloc.grids import unit
+from coloc.grids import cells, unit
 
 
 class Example(NamedTuple):
@@ -27,7 +27,7 @@ def like_example(view: View, example: Example, centre: np.ndarray) -> np.ndarray
 
     The second part tells a rider from the horse, which shows on both sides of the rider's box.
     """
-    patches = unit(view.features["tokens"].reshape(-1, len(centre)) - centre)
+    patches = unit(cells(view.features["tokens"]) - centre)
     inside, outside = ((patches @ unit(tokens - centre).T).max(1, initial=0) for tokens in example)
     share = view.regions.average(expit((inside - outside) / 0.05))
     return share * (view.looks(centre) @ unit(example.inside.mean(0) - centre)).clip(0.01)

@@ -9,7 +9,7 @@ import numpy as np
 
 from coloc.consensus.regions import Regions, propose
 from coloc.features.cache import Features
-from coloc.grids import resize, unit
+from coloc.grids import cells, floats, resize, unit
 
 GENERIC_MEAN = Path(__file__).parents[1] / "constants" / "generic_mean.txt"
 
@@ -24,8 +24,8 @@ class View(NamedTuple):
 
     @classmethod
     def of(cls, features: Features) -> "View":
-        layout = resize(features["colours"].astype(np.float32).transpose(2, 0, 1), (24, 24)).transpose(1, 2, 0)
-        mean = features["tokens"].astype(np.float32).mean((0, 1))
+        layout = resize(floats(features["colours"]).transpose(2, 0, 1), (24, 24)).transpose(1, 2, 0)
+        mean = cells(features["tokens"]).mean(0)
         return cls(features, propose(features["tokens"], features["attention"]), mean, layout)
 
     def looks(self, centre: np.ndarray) -> np.ndarray:

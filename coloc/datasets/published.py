@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from scipy.io import loadmat
+import scipy
 
 from coloc import images
 from coloc.datasets import labels
@@ -85,7 +85,7 @@ def youtube_v1(origin: Origin) -> Iterator[Entry]:
         frames = [file.with_name(file.name.removesuffix(ending)) for file in files]
         _require(frames or [root / group / f"data/*/shots/*/*{ending}"])
         for file, frame in zip(files, frames, strict=True):
-            size, cells = images.read(frame, area=1).size, loadmat(file)["coor"].ravel()
+            size, cells = images.read(frame, area=1).size, scipy.io.loadmat(file)["coor"].ravel()
             corners = [np.sort(cell.astype(float).reshape(2, 2), 0).clip(0, size) for cell in cells if cell.size]
             image = frame.relative_to(root).with_suffix("").as_posix()
             yield Entry(group, image, frame, [Label(group, *box.ravel().tolist()) for box in corners])
@@ -96,7 +96,7 @@ def read_youtube_v2(folder: Path, group: str) -> dict[str, list[Label]]:
     frames = {}
     for split in ("Training", "Test"):
         _require([path := folder / group / f"bb_gt{split}_{group}.mat"])
-        for item in loadmat(path)[f"bb_gt{split}"].ravel():
+        for item in scipy.io.loadmat(path)[f"bb_gt{split}"].ravel():
             corners = item["boxes"].astype(float).reshape(-1, 4) - [1, 1, 0, 0]
             frame = f"{group}/{item['im'].item().removeprefix(group)}"
             frames[frame] = [Label(group, *box) for box in corners.tolist()]

@@ -1,18 +1,14 @@
 """Run a network over images: on threads or a Dask cluster, in order, through the cache."""
 
-import os
-import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from coloc import images
@@ -20,8 +16,8 @@ from coloc.errors import ColocError, UnreadableImage
 from coloc.features import cache, networks
 from coloc.features.cache import Features
 from coloc.features.networks import Network
+from coloc.parallel import CORES, threads
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 GPU_BATCH = 32
 Step = Callable[..., Any]
 
@@ -54,23 +50,6 @@ def describe(
                 if entry:
                     cache.store(entry, features)
     return [failed[i] if i in failed else then(*features) for i, features in enumerate(found)]
-
-
-@lru_cache(1)
-def _libraries(imported: int) -> ThreadpoolController:
-    """Listing the loaded libraries is slow, and only an import adds to them."""
-    return ThreadpoolController()
-
-
-@contextmanager
-def threads() -> Iterator[Executor]:
-    """A thread for each core, each with single-threaded kernels: faster than sharing each kernel."""
-    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"):
-        pool = ThreadPoolExecutor(CORES)
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 @dataclass(frozen=True)

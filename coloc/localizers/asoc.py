@@ -10,7 +10,7 @@ from PIL import Image
 from coloc import boxes, images
 from coloc.errors import ColocError, UnreadableImage
 from coloc.features.cache import Features
-from coloc.features.extract import Runner, threads
+from coloc.features.extract import Runner
 from coloc.features.networks import NETWORKS, Network
 from coloc.grids import resize
 from coloc.localizers import group
@@ -18,6 +18,7 @@ from coloc.localizers.baselines import SAMPLE
 from coloc.localizers.group import Detection, Fitted
 from coloc.methods import asoc
 from coloc.methods.ddt import Projection
+from coloc.parallel import each
 from coloc.settings import Asoc
 
 SOURCES = {  # name: the network, and which of its outputs
@@ -81,9 +82,8 @@ def localize(
 
     def fit(items: Mapping[int, Features]) -> Fitted:
         built_in = settings.cosaliency in SOURCES
-        box = partial(_box, settings, Projection(item["cosaliency"] for item in items.values()) if built_in else None)
-        with threads() as pool:
-            detections = [*pool.map(box, items.values(), (own[i] if own else {} for i in items))]
+        box = partial(_box, settings, Projection([item["cosaliency"] for item in items.values()]) if built_in else None)
+        detections = each(box, items.values(), (own[i] if own else {} for i in items))
         return Fitted(detections, lambda *features: box(gather(*features), {}))
 
     return group.run(sources, networks, runner, len(own) or SAMPLE, gather, fit)

@@ -7,12 +7,13 @@ import numpy as np
 
 from coloc.boxes import coverage
 from coloc.features.cache import Features
-from coloc.features.extract import Runner, threads
+from coloc.features.extract import Runner
 from coloc.features.networks import NETWORKS
 from coloc.images import Source
 from coloc.localizers import group
 from coloc.localizers.group import Detection, Fitted
 from coloc.methods import ddt
+from coloc.parallel import each
 from coloc.settings import Baseline
 
 SAMPLE = 2500  # images whose maps are held at once; every group of the papers' data sets fits
@@ -41,9 +42,7 @@ def localize(sources: Sequence[Source], settings: Baseline, runner: Runner) -> l
     layers = ["last", "before"] if settings.method == "ddt-plus" else ["last"]
 
     def fit(items: Mapping[int, Features]) -> Fitted:
-        with threads() as pool:
-            fitted = pool.map(lambda name: ddt.Projection(item[name] for item in items.values()), layers)
-            apply = partial(_project, dict(zip(layers, fitted, strict=True)))
-            return Fitted([*pool.map(apply, items.values())], apply)
+        apply = partial(_project, {name: ddt.Projection([item[name] for item in items.values()]) for name in layers})
+        return Fitted(each(apply, items.values()), apply)
 
     return group.run(sources, networks, runner, SAMPLE, lambda f: {k: f[k] for k in ["size", *layers]}, fit)

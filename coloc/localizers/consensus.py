@@ -15,11 +15,13 @@ from coloc.consensus.steering import Example, Hints
 from coloc.consensus.views import View, distinct
 from coloc.errors import ColocError
 from coloc.features.cache import Features
-from coloc.features.extract import Runner, threads
+from coloc.features.extract import Runner
 from coloc.features.networks import NETWORKS, Network
+from coloc.grids import cells
 from coloc.images import Source
 from coloc.localizers import group
 from coloc.localizers.group import Detection, Findings, Fitted
+from coloc.parallel import each
 from coloc.settings import Consensus
 
 CONCEPTS = 3  # that a user can pick from
@@ -68,8 +70,7 @@ def apply(concept: Concept, sources: Sequence[Source], settings: Consensus, runn
 
 
 def _look(settings: Consensus, concept: Concept, views: Sequence[View]) -> list[Sighting]:
-    with threads() as workers:
-        return [*workers.map(lambda view: concept.instances(view.features, settings.sharpen, settings.split), views)]
+    return each(lambda view: concept.instances(view.features, settings.sharpen, settings.split), views)
 
 
 def _hints(steering: Steering, settings: Consensus, runner: Runner) -> Hints:
@@ -85,7 +86,7 @@ def _hints(steering: Steering, settings: Consensus, runner: Runner) -> Hints:
     if box.shape != (4,) or not boxes.area(box.clip(0, size)) >= max(1, boxes.area(box) / 2):
         raise ColocError(f"the example box must be x0, y0, x1, y1 within its image of {size[0]} x {size[1]} pixels")
     [share] = boxes.coverage(box[None] / size, features["attention"].shape)
-    tokens = features["tokens"].reshape(len(share), -1).astype(np.float32)
+    tokens = cells(features["tokens"])
     return Hints(Example(tokens[share >= share.max() / 2], tokens[share == 0]), without)
 
 
@@ -123,7 +124,7 @@ def fit(items: Mapping[int, View], settings: Consensus, steering: Steering, hint
         findings.concept = kind.concept
     detections = dict(zip(indices, _of_kind(kind, views, settings), strict=True))
     step = partial(detect, kind.concept, settings)
-    return Fitted([detections.get(i) or step(view.features) for i, view in items.items()], step)
+    return Fitted(each(lambda i: detections.get(i) or step(items[i].features), items), step)
 
 
 def localize(

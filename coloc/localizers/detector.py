@@ -7,9 +7,9 @@ import numpy as np
 
 from coloc.boxes import area
 from coloc.cliques.graph import DotGraph
-from coloc.cliques.sweep import climb
+from coloc.cliques.sweep import best_climb
 from coloc.consensus import presence
-from coloc.consensus.discovery import STARTS
+from coloc.consensus.discovery import starts
 from coloc.consensus.views import generic_mean
 from coloc.features.cache import Features
 from coloc.features.extract import Runner
@@ -50,13 +50,10 @@ def localize(sources: Sequence[Source], settings: Candidates, runner: Runner) ->
     def fit(items: Mapping[int, Features]) -> Fitted:
         parts = sorted({item["vectors"].tobytes(): item["vectors"] for item in items.values()}.values(), key=np.sum)
         graph = DotGraph(parts)
-        seeds = np.unique(np.linspace(0, len(parts) - 1, STARTS).astype(int))
-        climbs = (climb(graph, start) for i in seeds for start in parts[i][:3])
-        chosen = graph.vectors[max(climbs, key=lambda found: found[1])[0]]
+        chosen = graph.vectors[best_climb(graph, starts(graph, [range(len(part)) for part in parts]))]
         prototype = chosen[presence.judge(unit(chosen), np.ones(len(chosen), bool)).members].mean(0)
         box = partial(_detection, prototype, presence.PRESENT * float(np.median(chosen @ prototype)))
         return Fitted([*map(box, items.values())], lambda *features: box(prepare(*features)))
 
-    return group.run(
-        sources, [NETWORKS[settings.detector], NETWORKS["dinov2"]], runner, SAMPLE, prepare, fit
-    ), Findings()
+    networks = [NETWORKS[settings.detector], NETWORKS["dinov2"]]
+    return group.run(sources, networks, runner, SAMPLE, prepare, fit), Findings()

@@ -10,8 +10,9 @@ from coloc import images
 from coloc.consensus.concept import Concept
 from coloc.errors import UnreadableImage
 from coloc.features.cache import Features
-from coloc.features.extract import Runner, Step, threads
+from coloc.features.extract import Runner, Step
 from coloc.features.networks import Network
+from coloc.parallel import each
 
 
 @dataclass
@@ -29,9 +30,9 @@ class Detection:
     def of(cls, features: Features, fractions: np.ndarray, scores: Any, found: bool = True) -> "Detection":
         """From boxes given as fractions of the image. Boxes are rounded to a tenth of a pixel, and never empty."""
         width, height = size = features["size"].tolist()
-        boxes = (np.reshape(fractions, (-1, 4)).astype(float) * np.tile(size, 2)).round(1)
-        boxes[:, :2] = boxes[:, :2].clip(0, [width - 1, height - 1])
-        boxes[:, 2:] = boxes[:, 2:].clip(boxes[:, :2] + 1, size).round(1)
+        boxes = (fractions.reshape(-1, 4) * np.array(size * 2, float)).round(1)
+        boxes[:, :2] = np.minimum(np.maximum(boxes[:, :2], 0), [width - 1, height - 1])
+        boxes[:, 2:] = np.minimum(np.maximum(boxes[:, 2:], boxes[:, :2] + 1), size).round(1)
         return cls(boxes, np.array(scores, float, ndmin=1).round(4), (width, height), "found" if found else "absent")
 
 
@@ -63,9 +64,8 @@ def draw(sources: Sequence[images.Source], limit: int) -> list[int]:
     """At most `limit` indices, drawn by content hash so that names and order do not matter."""
     if len(sources) <= limit:
         return list(range(len(sources)))
-    with threads() as pool:
-        chunks = pool.map(lambda i: [*map(_digest, sources[i : i + 64])], range(0, len(sources), 64))
-        by_digest = {digest: i for i, digest in enumerate(d for chunk in chunks for d in chunk) if digest}
+    chunks = each(lambda i: [*map(_digest, sources[i : i + 64])], range(0, len(sources), 64))
+    by_digest = {digest: i for i, digest in enumerate(d for chunk in chunks for d in chunk) if digest}
     return sorted(by_digest[digest] for digest in sorted(by_digest)[:limit])
 
 

@@ -11,13 +11,14 @@ from coloc.cliques.graph import MAX_VERTICES, DotGraph
 from coloc.cliques.solvers import Clique, solve
 from coloc.errors import ColocError
 from coloc.features.cache import Features
-from coloc.features.extract import Runner, threads
+from coloc.features.extract import Runner
 from coloc.features.networks import NETWORKS, Network
 from coloc.grids import pool, unit
 from coloc.images import Source
 from coloc.localizers import group
 from coloc.localizers.group import Detection, Fitted
 from coloc.methods import candidates
+from coloc.parallel import each
 from coloc.settings import Mewc
 
 CONSTANTS = Path(__file__).parents[1] / "constants"
@@ -87,8 +88,7 @@ def search(items: Sequence[Features], settings: Mewc) -> list[Search]:
 
     if settings.solver == "frank-wolfe":  # it draws no random numbers
         return [once(0)] * settings.seeds
-    with threads() as workers:
-        return [*workers.map(once, range(settings.seeds))]
+    return each(once, range(settings.seeds))
 
 
 def localize(sources: Sequence[Source], settings: Mewc, runner: Runner) -> list[Detection]:

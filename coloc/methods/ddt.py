@@ -1,11 +1,12 @@
 """The baselines on convolutional maps: SCDA, DDT and DDT+ (Wei et al. 2017, 2019)."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg
 
 from coloc import boxes
+from coloc.grids import cells, floats, moments
 
 
 def _largest(mask: np.ndarray) -> np.ndarray:
@@ -16,7 +17,7 @@ def _largest(mask: np.ndarray) -> np.ndarray:
 
 def scda(grid: np.ndarray) -> np.ndarray:
     """SCDA's response: how much more active than the mean each cell of an (h, w, d) map is."""
-    activity = grid.sum(-1, dtype=np.float32)
+    activity = floats(grid).sum(-1)
     return activity - activity.mean()
 
 
@@ -26,19 +27,15 @@ class Projection:
     Its sign is chosen so that the images' borders project below zero on average.
     """
 
-    def __init__(self, grids: Iterable[np.ndarray]) -> None:
-        count, total, scatter, border = 0, np.zeros(()), np.zeros(()), []
-        for grid in grids:
-            x = grid.reshape(-1, grid.shape[-1]).astype(np.float32)
-            count, total, scatter = count + len(x), total + x.sum(0, dtype=float), scatter + (x.T @ x).astype(float)
-            border.append(np.concatenate([grid[0], grid[-1], grid[:, 0], grid[:, -1]]).mean(0, dtype=float))
-        mean, last = total / count, len(total) - 1
-        axis = linalg.eigh(scatter / count - np.outer(mean, mean), subset_by_index=[last, last])[1][:, 0]
+    def __init__(self, grids: Sequence[np.ndarray]) -> None:
+        mean, covariance = moments(grids)
+        axis = linalg.eigh(covariance, subset_by_index=[len(mean) - 1] * 2)[1][:, 0]
+        border = [cells(np.concatenate([grid[0], grid[-1], grid[:, 0], grid[:, -1]])).mean(0) for grid in grids]
         axis *= -1 if (np.mean(border, 0) - mean) @ axis > 0 else 1
         self.axis, self.offset = axis.astype(np.float32), np.float32(mean @ axis)
 
     def __call__(self, grid: np.ndarray) -> np.ndarray:
-        return grid.astype(np.float32) @ self.axis - self.offset
+        return floats(grid) @ self.axis - self.offset
 
 
 def box(response: np.ndarray, before: np.ndarray | None = None) -> np.ndarray:

@@ -51,7 +51,7 @@ def weight_against_work() -> None:
     progress = analysis.searches().assign(work=lambda table: table["step"] / table["images"])
     for method, some in progress.groupby("method", sort=False):
         spent = max(params.load().variants[method].settings.steps_per_image, some["work"].max())
-        marks = np.append(runs.MARKS[runs.MARKS < spent], spent)
+        marks = np.append(runs.MARKS[spent > runs.MARKS], spent)
         best = [
             some["share"].where(some["work"] <= mark).groupby([some["class"].values, some["seed"].values]).max()
             for mark in marks

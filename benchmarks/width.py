@@ -1,0 +1,48 @@
+"""Every method through the API, the command and the pipeline, on small and large inputs."""
+
+import os
+import sys
+from pathlib import Path
+
+from PIL import Image
+
+import coloc
+from benchmarks.harness import Rows, folder_of, localize, process, seconds, voc
+from coloc.names import METHODS
+from pipeline import demo
+
+
+def _pipeline(folder: Path, cached: bool) -> dict[str, float]:
+    """Each method's stage, with the folder as a data set of one class. One made-up label makes it valid."""
+    next(folder.iterdir()).with_suffix(".txt").write_text("0 0.5 0.5 1 1")
+    project, stage = folder.parents[1] / "project", [sys.executable, "-m", "pipeline"]
+    demo.copy_project(project, {"datasets": {"timed": {"folder": str(folder.parent)}}})
+    process(*stage, "data", "timed", cwd=project)
+
+    def run(method: str) -> float:
+        cache = {} if cached else {"COLOC_CACHE": str(project / "cache" / method)}
+        return process(*stage, "localize", "timed", method, cwd=project, env=os.environ | cache)[0]
+
+    return {method: run(method) for method in _methods(folder)}
+
+
+def _methods(folder: Path) -> list[str]:
+    """MEWC refuses 5,000 images."""
+    return [method for method in METHODS if not method.startswith("mewc") or len(os.listdir(folder)) < 5000]
+
+
+def every_method() -> Rows:
+    """Seconds. Ten images run the networks; the larger groups take the pipeline's cached features."""
+    cars, cells = voc("car")[:500], {method: {"method": method} for method in METHODS}
+    for method in METHODS:
+        coloc.localize(cars[0], method, cache=False)  # the API's figures leave out loading
+    with folder_of(cars[:10]) as ten, folder_of([]) as large, folder_of(cars) as some, folder_of(voc()[:5000]) as many:
+        for path in cars[:10]:
+            Image.open(path).resize((4000, 3000)).save(large / path.name, quality=92)
+        for name, folder in {"10": ten, "10 of 12 MP": large, "500, cached": some, "5,000, cached": many}.items():
+            cached = name.endswith("cached")
+            for method, pipeline in _pipeline(folder, cached).items():
+                api = seconds(coloc.localize, folder, method, cache=cached, progress=False)
+                command = localize(folder, "--method", method, *([] if cached else ["--no-cache"]))[0]
+                cells[method][name] = f"{api:.1f} / {command:.1f} / {pipeline:.1f}"
+    yield from cells.values()
