@@ -88,8 +88,8 @@ def solvers() -> pd.DataFrame:
         .groupby("method", sort=False)
     )
     columns = {
-        "clique weight": seeds["weight"].mean().round(),
-        "sd of weight": seeds["weight"].std().round(),
+        "clique weight": seeds["weight"].mean().round().astype(int),
+        "sd of weight": seeds["weight"].std().fillna(0).round().astype(int),
         "short of the best, per 10,000": seeds["shortfall"].mean(),
         "worst class, best seed": final.groupby(["method", "class"])["shortfall"].min().groupby("method").max(),
         "CorLoc": seeds["corloc"].mean(),

@@ -11,16 +11,16 @@ from pipeline.report import analysis, tables, verdicts
 FOLDER = Path("results/tables")
 
 
-def _scope(dataset: str) -> str | None:
+def scope(dataset: str) -> str | None:
     """What the runs on a data set say of their images; `None` if there is no run."""
     return next((runs.about(dataset, method)["scope"] for method in params.MAIN if runs.exists(dataset, method)), None)
 
 
 def caption(title: str, dataset: str) -> str:
     """The title, and whatever keeps the measured rows from being what the title says."""
-    if (scope := _scope(dataset)) is None:
+    if (note := scope(dataset)) is None:
         return f"{title}. Not run on the real data set: the measured cells are empty."
-    return f"{title}. Measured on {scope}." if scope else f"{title}."
+    return f"{title}. Measured on {note}." if note else f"{title}."
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
@@ -35,15 +35,15 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
 
 def markdown(table: pd.DataFrame) -> str:
     cells = table.replace(r"\|", r"\\|", regex=True).astype(object).where(table.notna(), None)
-    return str(cells.to_markdown(index=False, floatfmt=",.1f", missingval=""))
+    return str(cells.to_markdown(index=False, floatfmt=",.1f", intfmt=",", missingval=""))
 
 
 def write(name: str, table: pd.DataFrame, title: str, dataset: str | None = None) -> str:
     """Write the three files, and return the Markdown."""
     dataset, shown = dataset or tables.benchmark(), readable(table)
     text = caption(title, dataset)
-    if (scope := _scope(dataset)) and "note" not in table:
-        table = table.assign(note=scope)
+    if (note := scope(dataset)) and "note" not in table:
+        table = table.assign(note=note)
     runs.write(FOLDER / f"{name}.csv", table)
     page = f"**{text}**\n\n{markdown(shown)}\n"
     (FOLDER / f"{name}.md").write_text(page, "utf-8")

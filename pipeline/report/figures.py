@@ -100,9 +100,9 @@ def published_against_measured() -> None:
             np.mean([row.get(k, np.nan) for k in keys]) for row in (theirs, ours)
         ]
     rows |= {f"{method} (instance)": [np.nan, tables.corloc(method)] for method in ("consensus", "consensus-detector")}
-    axes = chart("CorLoc", "", 4.2)
+    axes = chart("", "", 4.2)
     pd.DataFrame(rows, ["published", "measured"]).T.plot.barh(
-        ax=axes, color=["#b0b0b0", "#1f77b4"], width=0.8, xlim=(0, 108)
+        ax=axes, color=["#b0b0b0", "#1f77b4"], width=0.8, xlim=(0, 108), xlabel="CorLoc"
     )
     for bars in axes.containers:
         axes.bar_label(bars, fmt=lambda value: f"{value:.1f}" if value else "", padding=3, fontsize=9)  # type: ignore[arg-type]
