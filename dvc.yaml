@@ -155,7 +155,13 @@ stages:
       - *features
       - *truth
       - pipeline/studies.py
+      - pipeline/localize.py
       - coloc/scoring.py
+      - coloc/settings.py
+      - coloc/localizers/group.py
+      - coloc/boxes.py
+      - coloc/grids.py
+      - coloc/cliques/sweep.py
       - coloc/localizers/consensus.py
       - coloc/localizers/detector.py
       - coloc/consensus
@@ -182,6 +188,9 @@ stages:
         - work/datasets/${key}/truth.csv
         - pipeline/localize.py
         - coloc/scoring.py
+        - coloc/settings.py
+        - coloc/boxes.py
+        - coloc/grids.py
         - coloc/localizers
         - coloc/methods
         - coloc/consensus

@@ -38,13 +38,13 @@ def peak() -> float:
     """Operations a second of a large matrix product on all cores, in the arithmetic that the backbone uses."""
     import torch
 
-    from coloc.features import int8
+    from coloc.features import dino, int8
 
     device, n = choose_device(), 3072
-    layer: torch.nn.Module = torch.nn.Linear(n, n).requires_grad_(False)
+    layer: torch.nn.Module = dino.Dense(torch.randn(n, n), torch.zeros(n)).requires_grad_(False)
     x, precision = torch.randn(n, n), NETWORKS["dinov2"].precision(device)
     if precision == "int8":
-        layer = int8.Linear(layer)  # type: ignore[arg-type]
+        layer = int8.Dense(layer)  # type: ignore[arg-type]
     elif precision == "float16":
         layer, x = layer.to(device).half(), x.to(device).half()
     return 2 * n**3 / min(seconds(lambda: layer(x)[0, 0].item()) for _ in range(6))

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from coloc import images
 from coloc.errors import ColocError, UnreadableImage
-from coloc.features import cache, dino, networks, weights
+from coloc.features import cache, dino, int8, networks, weights
 from coloc.features.detectors import FasterRcnn
 from coloc.features.extract import Runner
 from coloc.features.networks import NETWORKS
@@ -100,6 +100,29 @@ def test_eight_bits_stay_close_to_floats(photo, name, key):
         networks.run(n, pixels, "cpu")[0][key].ravel().astype(float) for n in (network, replace(network, int8=False))
     )
     assert unit(a) @ unit(b) > 0.98
+
+
+@pytest.mark.parametrize(("n", "size"), [(1, 1), (6, 0), (17, 0.01), (48, 1), (437, 2), (2505, 1)])
+def test_integer_attention_against_torch(n, size):
+    qkv = torch.randn(2, n, 3, 2, 64, generator=torch.Generator().manual_seed(n)) * size
+    assert torch.allclose(int8.Attention()(qkv), dino.Attention()(qkv), atol=0.01 * size)
+
+
+def test_integer_attention_does_not_overflow():
+    qkv = torch.full((1, 2505, 3, 1, 128), 50.0)
+    qkv[:, 1::2, 1] *= -1
+    assert torch.allclose(int8.Attention()(qkv), dino.Attention()(qkv), rtol=0.02)
+
+
+@pytest.mark.skipif(NETWORKS["dinov2"].precision("cpu") != "int8", reason="for x86 CPUs")
+@pytest.mark.parametrize(("norm", "gelu"), [(False, False), (True, False), (True, True)])
+def test_integer_layers_against_torch(norm, gelu):
+    torch.manual_seed(0)
+    layer = dino.Dense(torch.randn(96, dino.WIDTH) / 10, torch.randn(96), norm, gelu).requires_grad_(False)
+    spread, mean = torch.tensor([[1, 100, 0, 1, 1], [0, 0, 0, 5, -5]])[..., None]
+    x = torch.randn(5, dino.WIDTH) * spread + mean
+    exact = layer(x)
+    assert ((int8.Dense(layer)(x) - exact).norm(dim=1) < 0.04 * exact.norm(dim=1)).all()
 
 
 def test_a_batch_gives_what_single_images_give(synthetic):

@@ -1,6 +1,8 @@
 """The `coloc` command. Each subcommand imports what it needs when it runs."""
 
 import argparse
+import atexit
+import gc
 import json
 import logging
 import signal
@@ -146,6 +148,8 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
+    gc.set_threshold(200_000)  # importing torch makes that many objects; sweeping them again and again is slow
+    atexit.register(gc.freeze)
     logging.getLogger("huggingface_hub").disabled = True
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared away
     try:

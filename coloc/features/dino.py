@@ -15,18 +15,32 @@ from coloc.features import weights
 
 REPOSITORY = "facebook/dinov2-with-registers-small"
 WIDTH, HEADS, DEPTH, PATCH = 384, 6, 12, 14
+EPS = 1e-6  # of the layer norms
 SPECIAL = 5  # the class token and four registers precede the patches
 BINDING_BLOCK, BINDING_HEADS = 8, 4  # in this block's first heads, a patch attends to its own instance
 
 
-def _linear(weight: torch.Tensor, bias: torch.Tensor) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-    layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
-    return layer
-
-
 def _normalize(x: torch.Tensor) -> torch.Tensor:
-    return functional.layer_norm(x, (WIDTH,), eps=1e-6)
+    return functional.layer_norm(x, (WIDTH,), eps=EPS)
+
+
+class Dense(nn.Module):
+    """A linear layer, perhaps with a norm before it and a GELU after it."""
+
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor, norm: bool = False, gelu: bool = False) -> None:
+        super().__init__()
+        self.weight, self.bias, self.norm, self.gelu = nn.Parameter(weight), nn.Parameter(bias), norm, gelu
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = functional.linear(_normalize(x) if self.norm else x, self.weight, self.bias)
+        return functional.gelu(x) if self.gelu else x
+
+
+class Attention(nn.Module):
+    """From queries, keys and values (b, n, 3, heads, d) to the mixed values (b, n, heads d)."""
+
+    def forward(self, qkv: torch.Tensor) -> torch.Tensor:
+        return functional.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2)
 
 
 class Block(nn.Module):
@@ -35,24 +49,27 @@ class Block(nn.Module):
     def __init__(self, state: dict[str, torch.Tensor]) -> None:
         super().__init__()
 
-        def after_norm(norm: str, *names: str) -> nn.Linear:
+        def after_norm(norm: str, *names: str, gelu: bool = False) -> Dense:
             weight, bias = (torch.cat([state[f"{n}.{part}"] for n in names]) for part in ("weight", "bias"))
-            return _linear(weight * state[f"{norm}.weight"], bias + weight @ state[f"{norm}.bias"])
+            return Dense(weight * state[f"{norm}.weight"], bias + weight @ state[f"{norm}.bias"], True, gelu)
 
-        def scaled(name: str, scale: str) -> nn.Linear:
+        def scaled(name: str, scale: str) -> Dense:
             gain = state[f"{scale}.lambda1"]
-            return _linear(state[f"{name}.weight"] * gain[:, None], state[f"{name}.bias"] * gain)
+            return Dense(state[f"{name}.weight"] * gain[:, None], state[f"{name}.bias"] * gain)
 
         self.qkv = after_norm("norm1", *(f"attention.attention.{n}" for n in ("query", "key", "value")))
+        self.attend = Attention()
         self.mix = scaled("attention.output.dense", "layer_scale1")
-        self.widen = after_norm("norm2", "mlp.fc1")
+        self.widen = after_norm("norm2", "mlp.fc1", gelu=True)
         self.narrow = scaled("mlp.fc2", "layer_scale2")
 
-    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Return the new tokens (b, n, d), and the queries and keys (b, heads, n, d / heads)."""
-        q, k, v = self.qkv(_normalize(x)).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
-        x = x + self.mix(functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
-        return x + self.narrow(functional.gelu(self.widen(_normalize(x)))), q, k
+    def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Update the tokens (b, n, d) in place. Return the queries and keys (b, heads, n, d / heads)."""
+        qkv = self.qkv(x).unflatten(2, (3, HEADS, -1))
+        x += self.mix(self.attend(qkv))
+        q, k, _ = qkv.permute(2, 0, 3, 1, 4)
+        x += self.narrow(self.widen(x))
+        return q, k
 
 
 class Dino(nn.Module):
@@ -72,7 +89,7 @@ class Dino(nn.Module):
         self.body = nn.ModuleList(Block(below(f"encoder.layer.{i}.")) for i in range(DEPTH))
         self.norm = nn.ParameterDict(below("layernorm."))
         patches = below("embeddings.patch_embeddings.projection.")
-        self.embed = _linear(patches["weight"].permute(0, 2, 3, 1).flatten(1), patches["bias"])
+        self.embed = Dense(patches["weight"].permute(0, 2, 3, 1).flatten(1), patches["bias"])
         given = below("embeddings.")
         first, places = given["position_embeddings"].split([1, 37 * 37], 1)
         self.special = nn.Parameter(torch.cat([given["cls_token"] + first, given["register_tokens"]], 1))
@@ -89,7 +106,7 @@ class Dino(nn.Module):
         x = self.embed(patches.permute(0, 1, 2, 4, 5, 3).flatten(3).flatten(1, 2)) + self.positions(grid)
         x = torch.cat([self.special.expand(len(x), -1, -1), x], 1)
         for depth, block in enumerate(self.body):
-            x, q, k = block(x)
+            q, k = block(x)
             if depth == BINDING_BLOCK:
                 heads = slice(None), slice(BINDING_HEADS), slice(SPECIAL, None)
                 binding = (q[heads] / 8 @ k[heads].mT).softmax(-1).mean(1)

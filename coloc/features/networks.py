@@ -15,7 +15,7 @@ from coloc.features.cache import Features
 if TYPE_CHECKING:
     import torch
 
-REVISION = 1  # part of every cache key: raise it when the reader's or a network's output changes
+REVISION = 2  # part of every cache key: raise it when the reader's or a network's output changes
 
 
 @dataclass(frozen=True)
