@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nbformat
 import papermill
@@ -29,8 +30,8 @@ def stabilize(notebook: nbformat.NotebookNode) -> None:
 
 
 def main(name: str) -> None:
-    config = Config({"KernelManager": {"transport": "ipc"}} if os.name == "posix" else {})
-    with staged(Path("results/notebooks") / f"{name}.ipynb") as draft:
+    with staged(Path("results/notebooks") / f"{name}.ipynb") as draft, TemporaryDirectory() as sockets:
+        private = {"transport": "ipc", "ip": f"{sockets}/kernel"}  # no open port, and none shared with another run
         notebook = papermill.execute_notebook(
             f"notebooks/{name}.ipynb",
             None,
@@ -38,7 +39,7 @@ def main(name: str) -> None:
             kernel_name="python3",
             progress_bar=False,
             stderr_file=sys.stderr,
-            config=config,
+            config=Config({"KernelManager": private if os.name == "posix" else {}}),
         )
         stabilize(notebook)
         nbformat.write(notebook, draft)
