@@ -10,7 +10,7 @@ from pipeline import data
 BENCHMARKS = {
     "scale": scale.memory,  # first, since a child's peak memory starts at its parent's
     "latency": latency.against_peers,
-    "curve": latency.against_accuracy,
+    "curve": latency.against_patches,
     "solvers": solvers.against_peers,
     "million": solvers.million_vertices,
     "width": width.every_method,

@@ -1,23 +1,19 @@
 """The whole command against the forward pass that LOST and TokenCut both need."""
 
 import shlex
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from benchmarks.harness import COLOC, Rows, folder_of, localize, process, seconds, voc
-from coloc import images, scoring
-from coloc.datasets import record
+from coloc import images
 from coloc.features import weights
 from coloc.features.extract import Runner
 from coloc.features.networks import NETWORKS, choose_device
 from coloc.localizers import consensus
 from coloc.settings import Consensus
-from pipeline import data
-from pipeline.localize import frame
 
 
 def floor(paths: Sequence[Path]) -> float:
@@ -50,6 +46,10 @@ def peak() -> float:
     return 2 * n**3 / min(seconds(lambda: layer(x)[0, 0].item()) for _ in range(6))
 
 
+def _rate(each: float, base: float) -> dict[str, Any]:
+    return {"ms an image": round(1000 * each), "speed over the forward pass": round(base / each, 2)}
+
+
 def against_peers(peers: Mapping[str, str] | None = None) -> Rows:
     paths = voc("car")[:500]
     with folder_of(paths[:10]) as ten, folder_of(paths) as folder, folder_of(paths[::5]) as fifth:
@@ -61,29 +61,17 @@ def against_peers(peers: Mapping[str, str] | None = None) -> Rows:
         for name, command in (peers or {}).items():
             each[f"{name}, 100 of them"] = process(*shlex.split(command), fifth)[0] / 100
     for name, value in each.items():
-        yield {"run": name, "ms an image": round(1000 * value), "speed over the forward pass": round(base / value, 2)}
+        yield {"run": name} | _rate(value, base)
     tokens, width, top = Consensus().patches + 5, 384, peak()
     operations = 12 * (24 * tokens * width**2 + 4 * tokens**2 * width) / each["coloc, 500 images, to CSV"]
     yield {"run": f"{operations / 1e9:.0f} GOP/s: {operations / top:.0%} of a matrix product's {top / 1e9:.0f}"}
 
 
-def against_accuracy() -> Rows:
-    """The last 25 images of each class, through the API with no cache, at several numbers of patches."""
-    groups, truth = record.load_groups(data.place("voc07")), record.load_truth(data.place("voc07"))
-    groups = {name: dict(list(paths.items())[-25:]) for name, paths in groups.items()}
-    base = floor([path for paths in groups.values() for path in list(paths.values())[:2]])
+def against_patches() -> Rows:
+    """100 images with no cache, after loading. The pipeline gives the accuracy of each setting."""
+    paths, runner = voc("car")[:500:5], Runner(None).quiet()
+    base = floor(paths)
     for patches in (336, 432, 864):
-        settings, runner, start = Consensus(patches=patches), Runner(None).quiet(), time.perf_counter()
-        found = [
-            frame(name, [*paths], consensus.localize([*paths.values()], settings, runner)[0])
-            for name, paths in groups.items()
-        ]
-        each = (time.perf_counter() - start) / sum(map(len, groups.values()))
-        scored = scoring.score(pd.concat(found).query("rank == 0"), truth)
-        yield {
-            "patches": patches,
-            "ms an image": round(1000 * each),
-            "speed over the forward pass": round(base / each, 2),
-            "CorLoc": round(scoring.corloc(scored, "instance").mean(), 1),
-            "at IoU 0.75": round(scoring.corloc(scored, "instance", 0.75).mean(), 1),
-        }
+        consensus.localize(paths[:2], settings := Consensus(patches=patches), runner)
+        each = seconds(consensus.localize, paths, settings, runner) / len(paths)
+        yield {"patches": patches} | _rate(each, base)
