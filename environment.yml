@@ -21,6 +21,7 @@ dependencies:
   - platformdirs=4.13.0
   - pycocotools=2.0.11
   - pydantic=2.14.1
+  - pygtrie=2.5.0  # with 2.6, `dvc exp run` fails
   - pytest=9.1.1
   - python=3.11.17
   - pytorch=2.12.1

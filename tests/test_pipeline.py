@@ -135,6 +135,16 @@ def test_the_other_data_sets_from_a_loopback_server(clone, server, synthetic, mo
     assert snapshot(clone) == before
 
 
+def test_an_experiment_is_recorded(clone):
+    (clone / ".dvc/config.local").unlink()
+    for name in (".gitignore", ".dvc/.gitignore"):
+        shutil.copy(ROOT / name, clone / name)
+    for step in ("init", "config user.name test", "config user.email test@example.invalid", "add .", "commit -m test"):
+        subprocess.run(["git", *step.split()], cwd=clone, check=True, capture_output=True)
+    run(clone, "dvc", "exp", "run", "--name", "trial", "-S", "datasets.youtube.version=v2.2", "other-localize@youtube")
+    assert "trial" in run(clone, "dvc", "exp", "list").stdout
+
+
 def test_without_data_nothing_is_lost_and_the_tables_rebuild(clone):
     before = snapshot(clone)
     done = run(clone, "pipeline", "repro", check=False)
