@@ -1,5 +1,7 @@
 import os
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -106,6 +108,15 @@ def test_eight_bits_stay_close_to_floats(photo, name, key):
 def test_integer_attention_against_torch(n, size):
     qkv = torch.randn(2, n, 3, 2, 64, generator=torch.Generator().manual_seed(n)) * size
     assert torch.allclose(int8.Attention()(qkv), dino.Attention()(qkv), atol=0.01 * size)
+
+
+def test_attention_rounds_alike_when_compiled_and_when_loaded(tmp_path):
+    code = """import hashlib, numpy, coloc.features.int16 as kernels
+x = numpy.random.default_rng(0).standard_normal((1, 430, 3, 6, 64), "f4")
+print(hashlib.sha256(kernels.attend(x)).hexdigest())"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    first, second = (subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2))
+    assert first == second
 
 
 def test_integer_attention_does_not_overflow():

@@ -87,7 +87,7 @@ def _to_shorts(x: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
     return q, steps
 
 
-@_kernel
+@numba.njit(inline="always")  # as a callee, its sum would be ordered anew when loaded from numba's cache
 def _softmax(scores: np.ndarray, scale: float, scratch: np.ndarray, out: np.ndarray) -> None:
     """Of scale * scores, without the padding. exp(x) is a cubic in x / 32, squared five times."""
     one, rate = np.float32(1), np.float32(scale / 32)
@@ -122,7 +122,6 @@ def _head(q: np.ndarray, k: np.ndarray, v: np.ndarray, scale: float, step: float
                 out[first + i, j] = np.float32(mixed[i, j]) * np.float32(step / ONE)
 
 
-@_kernel
 def attend(qkv: np.ndarray) -> np.ndarray:
     """softmax(q k' / sqrt(d)) v, from (b, n, 3, heads, d) to (b, n, heads, d). d is a multiple of 16, up to 128."""
     images, n, _, heads, d = qkv.shape
@@ -131,5 +130,7 @@ def attend(qkv: np.ndarray) -> np.ndarray:
         shorts, steps = _to_shorts(qkv[image].reshape(n, 3 * heads, d), m + ROWS)
         for q in range(heads):
             k, v = heads + q, 2 * heads + q
-            _head(shorts[q], shorts[k, :m], shorts[v, :m], steps[q] * steps[k] / d**0.5, steps[v], out[image, :, q])
+            _head(
+                shorts[q], shorts[k, :m], shorts[v, :m], float(steps[q] * steps[k]) / d**0.5, steps[v], out[image, :, q]
+            )
     return out
