@@ -130,7 +130,6 @@ def attend(qkv: np.ndarray) -> np.ndarray:
         shorts, steps = _to_shorts(qkv[image].reshape(n, 3 * heads, d), m + ROWS)
         for q in range(heads):
             k, v = heads + q, 2 * heads + q
-            _head(
-                shorts[q], shorts[k, :m], shorts[v, :m], float(steps[q] * steps[k]) / d**0.5, steps[v], out[image, :, q]
-            )
+            scale = float(steps[q] * steps[k]) / d**0.5
+            _head(shorts[q], shorts[k, :m], shorts[v, :m], scale, steps[v], out[image, :, q])
     return out
