@@ -72,12 +72,12 @@ def test_quality_against_the_crossing_point():
     high, low = (norm(side.mean(), side.std()).pdf for side in (values[values > 0.5], values[values <= 0.5]))
     crossing, levels = brentq(lambda x: high(x) - low(x), 0.3, 0.7), np.linspace(0, 1, 256)
     overlap = high(levels[levels < crossing]).sum() + low(levels[levels > crossing]).sum()
-    assert asoc.quality(values, 0.5) == pytest.approx(1 / (1 + np.log10(1 + overlap)))
+    assert asoc.quality(values, values > 0.5) == pytest.approx(1 / (1 + np.log10(1 + overlap)))
 
 
 def test_the_prior_changes_saliency_only_where_cosaliency_alone_is_high():
     saliency, cosaliency = blob([0, 0, 20, 20]), blob([10, 10, 40, 40])
-    prior = asoc.object_prior(saliency, cosaliency)
+    prior = asoc.object_prior(saliency, cosaliency, asoc.high(saliency), asoc.high(cosaliency))
     assert (prior[5, 5], prior[15, 15], prior[50, 50]) == (1, 1, 0)
     assert prior[30, 30] == pytest.approx(0.5)
 

@@ -67,7 +67,7 @@ def _box(settings: Asoc, projection: Projection | None, item: Features, own: Own
             saliency, cosaliency, item["extent"], settings.tolerance, settings.rounds, step
         )
     else:
-        z_s, z_c = asoc.reference_box(saliency), asoc.reference_box(cosaliency)
+        z_s, z_c = boxes.around(asoc.high(saliency)), boxes.around(asoc.high(cosaliency))
         path = [{"saliency": z_s, "cosaliency": z_c, "average": (z_s + z_c) / 2}[settings.combine]]
     detection = Detection.of(item, boxes.fractions(path[-1], saliency.shape), boxes.iou(z_s, z_c))
     detection.extra["rounds"] = len(path)

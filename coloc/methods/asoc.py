@@ -35,14 +35,13 @@ def otsu(values: np.ndarray) -> float:
     return float(threshold_otsu(hist=(counts, low + step * (np.arange(len(counts)) + 0.5))))
 
 
-def reference_box(values: np.ndarray) -> np.ndarray:
-    """The extreme pixels above Otsu's threshold."""
-    return boxes.around(values > otsu(values))
+def high(values: np.ndarray) -> np.ndarray:
+    """The pixels above Otsu's threshold. The box around them is the map's reference box."""
+    return values > otsu(values)
 
 
-def quality(values: np.ndarray, threshold: float) -> float:
-    """QCCE's score in (0, 1]: how little the normal densities of the two sides of `threshold` overlap."""
-    above = values > threshold
+def quality(values: np.ndarray, above: np.ndarray) -> float:
+    """QCCE's score in (0, 1]: how little the normal densities of the high pixels and of the others overlap."""
     levels = np.linspace(0, 1, 256)
     if not above.any() or above.all():
         return float(1 / (1 + np.log10(1 + len(levels))))  # as two densities that coincide
@@ -57,12 +56,11 @@ def quality(values: np.ndarray, threshold: float) -> float:
     return float(1 / (1 + np.log10(1 + max(overlap.min(), 0))))
 
 
-def object_prior(saliency: np.ndarray, cosaliency: np.ndarray) -> np.ndarray:
+def object_prior(saliency: np.ndarray, cosaliency: np.ndarray, high_s: np.ndarray, high_c: np.ndarray) -> np.ndarray:
     """Eq. 2: saliency, mixed with co-saliency by their qualities where only co-saliency is high."""
-    cut_s, cut_c = otsu(saliency), otsu(cosaliency)
-    q_s, q_c = quality(saliency, cut_s), quality(cosaliency, cut_c)
+    q_s, q_c = quality(saliency, high_s), quality(cosaliency, high_c)
     mixed = (q_s * saliency + q_c * cosaliency) / (q_s + q_c)
-    return np.where((saliency <= cut_s) & (cosaliency > cut_c), mixed, saliency)
+    return np.where(high_c & ~high_s, mixed, saliency)
 
 
 def costs(anchor: np.ndarray, references: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
@@ -75,11 +73,11 @@ def closed_form(references: np.ndarray, weights: np.ndarray, extent: np.ndarray)
     """The minimum of Eq. 1, which is separable but for the gap of one pixel between opposite sides."""
     total = weights.sum(0)
     mean = (weights * references).sum(0) / total
-    low, high = np.maximum(mean[:2], extent[:2]), np.minimum(mean[2:], extent[2:])
+    start, end = np.maximum(mean[:2], extent[:2]), np.minimum(mean[2:], extent[2:])
     # Where the sides would come closer than the gap, they move as one.
     joint = (total[:2] * mean[:2] + total[2:] * (mean[2:] - 1)) / (total[:2] + total[2:])
     joint = joint.clip(extent[:2], extent[2:] - 1)
-    return np.where(np.tile(high - low >= 1, 2), np.hstack([low, high]), np.hstack([joint, joint + 1]))
+    return np.where(np.tile(end - start >= 1, 2), np.hstack([start, end]), np.hstack([joint, joint + 1]))
 
 
 def quadratic_program(references: np.ndarray, weights: np.ndarray, extent: np.ndarray) -> np.ndarray:
@@ -105,8 +103,9 @@ def mediate(
 
     `extent` is the box around the image's edges. The mediator stays put where Eq. 3 gives no costs.
     """
-    z_s, z_c, prior = reference_box(saliency), reference_box(cosaliency), object_prior(saliency, cosaliency)
-    labels, regions = boxes.components(prior > otsu(prior))
+    high_s, high_c = high(saliency), high(cosaliency)
+    z_s, z_c, prior = boxes.around(high_s), boxes.around(high_c), object_prior(saliency, cosaliency, high_s, high_c)
+    labels, regions = boxes.components(high(prior))
     mediator, path = z_c, []
     for _ in range(rounds):
         (x0, y0), (x1, y1) = np.floor(mediator[:2]).astype(int), np.ceil(mediator[2:]).astype(int)
