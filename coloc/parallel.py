@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -22,8 +22,9 @@ def _libraries(imported: int) -> ThreadpoolController:
 
 @contextmanager
 def threads() -> Iterator[Executor]:
-    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"):
-        pool = ThreadPoolExecutor(CORES)
+    limit = partial(_libraries(len(sys.modules)).limit, limits=1, user_api="blas")
+    with limit():  # OpenBLAS has one limit for the process, and MKL one for each thread
+        pool = ThreadPoolExecutor(CORES, initializer=limit)
         try:
             yield pool
         finally:

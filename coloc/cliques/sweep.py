@@ -13,10 +13,8 @@ import numpy as np
 from coloc.cliques.graph import DotGraph
 from coloc.parallel import each
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
-
-@_kernel
+@numba.njit(inline="always")  # as a callee, its sum could be ordered anew when loaded from numba's cache
 def _closest(vectors: np.ndarray, target: np.ndarray, current: int) -> int:
     """The row with the largest dot product. `current` stays unless another is clearly better."""
     best, top = 0, np.float32(-np.inf)
@@ -31,7 +29,7 @@ def _closest(vectors: np.ndarray, target: np.ndarray, current: int) -> int:
     return best
 
 
-@_kernel
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def _climb(vectors: np.ndarray, offsets: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, float, int]:
     clique, total, target = offsets[:-1].copy(), np.zeros(len(start)), start.copy()
     for i in range(len(clique)):

@@ -9,7 +9,6 @@ from coloc import boxes
 from coloc.grids import cells, unit
 
 MERGES = 29  # the last merges of the tree; each gives two regions
-_kernel = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 
 
 class Regions(NamedTuple):
@@ -23,7 +22,7 @@ class Regions(NamedTuple):
         return self.masks @ values.astype(np.float32).ravel() / self.masks.sum(1)
 
 
-@_kernel
+@numba.njit(inline="always")  # as a callee, its sum could be ordered anew when loaded from numba's cache
 def _ward_cost(mean: np.ndarray, size: np.ndarray, a: int, b: int) -> float:
     """|A| |B| / (|A| + |B|) times the squared distance of the means."""
     total = np.float32(0)
@@ -32,7 +31,7 @@ def _ward_cost(mean: np.ndarray, size: np.ndarray, a: int, b: int) -> float:
     return total * size[a] * size[b] / (size[a] + size[b])
 
 
-@_kernel
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
 def ward(x: np.ndarray, width: int, merges: int) -> np.ndarray:
     """Merge adjacent clusters of a grid of vectors (n, d); return the masks joined by the last merges."""
     n = len(x)
