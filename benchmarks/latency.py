@@ -11,7 +11,7 @@ from benchmarks.harness import COLOC, Rows, folder_of, localize, process, second
 from coloc import images
 from coloc.features import weights
 from coloc.features.extract import Runner
-from coloc.features.networks import NETWORKS, choose_device
+from coloc.features.networks import NETWORKS, PATCHES, choose_device
 from coloc.localizers import consensus
 from coloc.settings import Consensus
 
@@ -62,7 +62,7 @@ def against_peers(peers: Mapping[str, str] | None = None) -> Rows:
             each[f"{name}, 100 of them"] = process(*shlex.split(command), fifth)[0] / 100
     for name, value in each.items():
         yield {"run": name} | _rate(value, base)
-    tokens, width, top = Consensus().patches + 5, 384, peak()
+    tokens, width, top = PATCHES + 5, 384, peak()
     operations = 12 * (24 * tokens * width**2 + 4 * tokens**2 * width) / each["coloc, 500 images, to CSV"]
     yield {"run": f"{operations / 1e9:.0f} GOP/s: {operations / top:.0%} of a matrix product's {top / 1e9:.0f}"}
 
@@ -71,7 +71,7 @@ def against_patches() -> Rows:
     """100 images with no cache, after loading. The pipeline gives the accuracy of each setting."""
     paths, runner = voc("car")[:500:5], Runner(None).quiet()
     base = floor(paths)
-    for patches in (336, 432, 864):
+    for patches in (336, PATCHES, 432, 2 * PATCHES):
         consensus.localize(paths[:2], settings := Consensus(patches=patches), runner)
         each = seconds(consensus.localize, paths, settings, runner) / len(paths)
         yield {"patches": patches} | _rate(each, base)

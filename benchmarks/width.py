@@ -8,7 +8,10 @@ from PIL import Image
 
 import coloc
 from benchmarks.harness import Rows, folder_of, localize, process, seconds, voc
+from coloc import images
+from coloc.cliques.graph import MAX_VERTICES
 from coloc.names import METHODS
+from coloc.settings import Mewc
 from pipeline import demo
 
 
@@ -27,8 +30,9 @@ def _pipeline(folder: Path, cached: bool) -> dict[str, float]:
 
 
 def _methods(folder: Path) -> list[str]:
-    """MEWC refuses 5,000 images."""
-    return [method for method in METHODS if not method.startswith("mewc") or len(os.listdir(folder)) < 5000]
+    """Those that take so many images."""
+    fits = len(images.find(folder)) * Mewc().k <= MAX_VERTICES
+    return [method for method in METHODS if fits or not method.startswith("mewc")]
 
 
 def every_method() -> Rows:

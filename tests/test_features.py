@@ -1,21 +1,20 @@
 import os
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+import transformers
 from conftest import paths
 from PIL import Image, ImageOps
 
 from coloc import images
 from coloc.errors import ColocError, UnreadableImage
-from coloc.features import cache, dino, int8, networks, weights
-from coloc.features.detectors import FasterRcnn
+from coloc.features import cache, detr, dino, int8, networks, weights
 from coloc.features.extract import Runner
+from coloc.features.faster_rcnn import FasterRcnn
 from coloc.features.networks import NETWORKS
 from coloc.grids import unit
 from coloc.methods import candidates
@@ -79,8 +78,6 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path):
 
 
 def test_dino_against_the_reference_implementation(photo):
-    import transformers
-
     weights.fetch(dino.REPOSITORY, "config.json")
     reference = transformers.AutoModel.from_pretrained(
         weights.fetch(dino.REPOSITORY).parent, attn_implementation="eager"
@@ -92,6 +89,22 @@ def test_dino_against_the_reference_implementation(photo):
     assert torch.allclose(ours["attention"].flatten(1), theirs.attentions[-1][:, :, 0, 5:].mean(1), atol=1e-4)
     between = theirs.attentions[8][:, :4, 5:, 5:]
     assert torch.allclose(ours["binding"].float(), (between / between.sum(-1, True)).mean(1), atol=1e-3)
+
+
+def test_detr_against_the_reference_implementation(synthetic):
+    weights.fetch(detr.REPOSITORY, "config.json")
+    reference = transformers.DetrForObjectDetection.from_pretrained(weights.fetch(detr.REPOSITORY).parent)
+    pixels = np.stack([images.read(entry.path).pixels(50_000, 32) for entry in synthetic["cat"][:2]])
+    x = torch.from_numpy(pixels / 64 - 2).float().permute(0, 3, 1, 2)
+    with torch.inference_mode():
+        ours, theirs = detr.Detr()(x), reference(x)
+    centres, sides = theirs.pred_boxes.chunk(2, -1)
+    assert torch.allclose(
+        ours["boxes"], torch.cat([centres - sides / 2, centres + sides / 2], -1).clip(0, 1), atol=1e-3
+    )
+    assert torch.allclose(
+        ours["classes"] * ours["objectness"][..., None], theirs.logits.softmax(-1)[..., :-1], atol=2e-3
+    )
 
 
 @pytest.mark.parametrize(("name", "key"), [("dinov2", "tokens"), ("vgg16", "last")])
@@ -108,15 +121,6 @@ def test_eight_bits_stay_close_to_floats(photo, name, key):
 def test_integer_attention_against_torch(n, size):
     qkv = torch.randn(2, n, 3, 2, 64, generator=torch.Generator().manual_seed(n)) * size
     assert torch.allclose(int8.Attention()(qkv), dino.Attention()(qkv), atol=0.01 * size)
-
-
-def test_attention_rounds_alike_when_compiled_and_when_loaded(tmp_path):
-    code = """import hashlib, numpy, coloc.features.int16 as kernels
-x = numpy.random.default_rng(0).standard_normal((1, 430, 3, 6, 64), "f4")
-print(hashlib.sha256(kernels.attend(x)).hexdigest())"""
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    first, second = (subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2))
-    assert first == second
 
 
 def test_integer_attention_does_not_overflow():

@@ -13,13 +13,13 @@ from coloc.consensus.concept import Concept
 from coloc.errors import ColocError
 from coloc.features.cache import folder
 from coloc.features.extract import Runner
+from coloc.features.networks import PATCHES
 from coloc.images import SUFFIXES, Source, find
 from coloc.localizers import consensus
 from coloc.localizers.group import Detection, Findings
 from coloc.names import METHODS
 
 Input = str | os.PathLike[str] | Image.Image | np.ndarray
-PRECISE_PATCHES = 864
 
 
 def collect(inputs: Input | Iterable[Input]) -> tuple[list[str], list[Source]]:
@@ -100,7 +100,7 @@ def localize(
         raise ColocError(f"pick must be 1 to {consensus.CONCEPTS}, not {pick}")
     names, sources = collect(images)
     runner, findings = Runner(folder() if cache else None, device, scheduler, progress), Findings()
-    chosen = settings.Consensus(patches=PRECISE_PATCHES) if precise else settings.Consensus()
+    chosen = settings.Consensus(patches=2 * PATCHES if precise else PATCHES)
     if concept is not None:
         findings.concept = concept if isinstance(concept, Concept) else Concept.load(Path(concept))
         detections = consensus.apply(findings.concept, sources, chosen, runner)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import torch
 
 REVISION = 2  # part of every cache key: raise it when the reader's or a network's output changes
+PATCHES = 384  # DINOv2's, for an image
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Network:
 
 
 NETWORKS = {
-    "dinov2": Network("dinov2", 432 * 14**2, 14),
+    "dinov2": Network("dinov2", PATCHES * 14**2, 14),
     "detr": Network("detr", 280_000, 32),
     "faster-rcnn": Network("faster-rcnn", 800_000, 32, int8=False),
     "vgg16": Network("vgg16", 100_000, 16),
@@ -91,10 +92,14 @@ def _load(name: str, precision: str, device: str) -> "torch.nn.Module":
         from coloc.features.dino import Dino
 
         model = Dino()
-    elif name in ("detr", "faster-rcnn"):
-        from coloc.features.detectors import Detr, FasterRcnn
+    elif name == "detr":
+        from coloc.features.detr import Detr
 
-        model = Detr() if name == "detr" else FasterRcnn()
+        model = Detr()
+    elif name == "faster-rcnn":
+        from coloc.features.faster_rcnn import FasterRcnn
+
+        model = FasterRcnn()
     else:
         from coloc.features.convnets import ConvNet
 

@@ -1,40 +1,9 @@
-"""COCO-trained detectors, before any suppression.
-
-Both give `boxes` (b, n, 4) as fractions of the image, `objectness` (b, n), and `classes` (b, n, 91):
-the distribution over COCO's category ids, given that the box holds an object.
-"""
+"""Faster R-CNN, trained on COCO. Its outputs have the names and meanings of DETR's."""
 
 import torch
 from torch import nn
 from torchvision.models import detection
 from torchvision.models.detection.image_list import ImageList
-from torchvision.ops import box_convert
-
-from coloc.features import weights
-
-
-class Detr(nn.Module):
-    """DETR with a ResNet-50. Objectness is 1 - p(no object)."""
-
-    def __init__(self) -> None:
-        import transformers  # takes seconds
-
-        super().__init__()
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        weights.fetch("facebook/detr-resnet-50", "config.json")
-        folder = weights.fetch("facebook/detr-resnet-50").parent
-        self.model = transformers.DetrForObjectDetection.from_pretrained(folder)
-        self.body = self.model.model.backbone
-
-    def forward(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
-        out = self.model(pixel_values=x)
-        logits = out.logits.float()
-        return {
-            "boxes": box_convert(out.pred_boxes.float(), "cxcywh", "xyxy").clamp(0, 1),
-            "objectness": 1 - logits.softmax(-1)[..., -1],
-            "classes": logits[..., :-1].softmax(-1).half(),
-        }
 
 
 class FasterRcnn(nn.Module):
