@@ -60,7 +60,7 @@ baselines:
 
 consensus:
   defaults:
-    patches: 432
+    patches: 384
     sample: 400
   variants:
     consensus: {}
@@ -69,6 +69,7 @@ consensus:
     consensus-no-discriminant: {discriminant: false}
     consensus-no-sharpening: {sharpen: false}
     consensus-no-splitting: {split: false}
+    consensus-no-joining: {join: false}
     consensus-fit-on-all: {sample: 2500}
 
 detector:

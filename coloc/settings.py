@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from coloc.errors import ColocError
+from coloc.features.networks import PATCHES
 
 Backbone = Literal["vgg16", "resnet18"]
 
@@ -66,10 +67,11 @@ class Baseline(Settings):
 
 
 class Consensus(Settings):
-    patches: Annotated[int, Field(ge=64, le=2500)] = 432  # an image's area, in patches of 14 x 14 pixels
+    patches: Annotated[int, Field(ge=64, le=2500)] = PATCHES  # an image's area, in patches of 14 x 14 pixels
     sample: Annotated[int, Field(ge=2, le=10_000)] = 400  # the most images that a concept is fitted on
     salience: bool = True  # each of these switches is one ingredient, for ablations
     grow: bool = True
     discriminant: bool = True
     sharpen: bool = True
     split: bool = True
+    join: bool = True

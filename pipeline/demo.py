@@ -10,7 +10,8 @@ import yaml
 
 PLACE = Path("work/demo")
 # The sample is too easy to tell these ablations from the default.
-LEFT_OUT = {f"consensus-{name}" for name in ("fit-on-all", "no-growth", "no-salience", "no-sharpening", "no-splitting")}
+LEFT_OUT = {f"consensus-no-{name}" for name in ("growth", "salience", "sharpening", "splitting", "joining")}
+LEFT_OUT |= {"consensus-fit-on-all"}
 
 
 def copy_project(folder: Path, changes: dict[str, Any]) -> None:

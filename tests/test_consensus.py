@@ -55,6 +55,15 @@ def test_normalized_cut_against_brute_force():
     assert instances.normalized_cut(a)[1] == pytest.approx(best)
 
 
+def test_pieces_that_attend_to_each_other_are_one_instance():
+    owner = np.zeros((8, 12), int)
+    owner[2:6, [1, 2, 4, 5]], owner[2:6, 8:11] = 1, 2  # the first object stands behind a post
+    heat, binding = (owner > 0).repeat(4, 0).repeat(4, 1) * 1.0, (owner.reshape(-1, 1) == owner.ravel()) + 0.01
+    joined, apart = (instances.find(heat, owner.shape, binding, join=join) for join in (True, False))
+    assert np.allclose([found.box * [12, 8, 12, 8] for found in joined], [[1, 2, 6, 6], [8, 2, 11, 6]])
+    assert [found.patches.sum() for found in joined] == [16, 12] and len(apart) == 3
+
+
 def test_an_image_that_is_cold_everywhere_still_has_a_best_guess():
     heat = np.full((8, 8), -1, np.float32)
     heat[2:4, 4:6] = -0.2

@@ -34,12 +34,12 @@ class Concept:
         return floats(features["tokens"]) @ self.weights - np.float32(self.offset)
 
     def instances(
-        self, features: Features, sharpen: bool = True, split: bool = True
+        self, features: Features, sharpen: bool = True, split: bool = True, join: bool = True
     ) -> tuple[list[instances.Instance], np.ndarray]:
         """One image's instances, best first, and their looks (k, d)."""
         heat = self.heat(features)
         fine = instances.refine(heat, features["colours"], sharpen)
-        found = instances.find(fine, heat.shape, features["binding"], split)
+        found = instances.find(fine, heat.shape, features["binding"], split, join)
         shares = np.array([instance.patches / instance.patches.sum() for instance in found])
         return found, unit(shares @ cells(features["tokens"]) - self.centre)
 

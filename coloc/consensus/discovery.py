@@ -81,9 +81,9 @@ def discover(
     looks = [view.looks(centre) for view in views]
     prior = [a * b for a, b in zip(prior, changing(views), strict=True)]
     if hints.example:
-        prior = [p * like_example(view, hints.example, centre) for p, view in zip(prior, views, strict=True)]
+        prior = [p * like_example(v, x, hints.example, centre) for p, v, x in zip(prior, views, looks, strict=True)]
     if hints.without:
-        prior = [a * b for a, b in zip(prior, unlike(views, hints.without, centre), strict=True)]
+        prior = [a * b for a, b in zip(prior, unlike(looks, hints.without, centre), strict=True)]
     masks = [view.regions.masks[k] for view, k in zip(views, choose(views, looks, prior, settings), strict=True)]
     empty = [np.zeros(view.features["attention"].size, bool) for view in hints.without]
     return discriminant([*views, *hints.without], masks + empty), masks

@@ -1,4 +1,4 @@
-"""From a heat map over patches to boxes: sharpen it, threshold it, and part touching instances."""
+"""From a heat map over patches to boxes: sharpen it, threshold it, part touching instances and join broken ones."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,8 +13,9 @@ from coloc.grids import floats, resize
 THRESHOLD = 0.67  # of the image's peak heat, for an object that fills an eighth of the image
 BY_SIZE = 0.06  # small objects bleed and large ones fade, so the threshold falls with area to this power
 COLOUR = 0.13  # the difference of normalized RGB at which a neighbour's say falls to a quarter
-CUT = 0.14  # a component is parted if its best normalized cut costs less
+CUT = 0.14  # two pieces are two instances if the normalized cut between them costs less
 PEAKED = 8  # instances rank by area times their mean heat to this power
+FAINT = 0.03  # a piece needs this share of the heaviest one's mass
 MOST = 12  # components looked at
 
 
@@ -82,16 +83,36 @@ def _parted(mask: np.ndarray, patch: np.ndarray, binding: np.ndarray, depth: int
     yield mask
 
 
-def find(heat: np.ndarray, grid: tuple[int, ...], binding: np.ndarray, split: bool = True) -> list[Instance]:
+def _joined(pieces: list[Instance], binding: np.ndarray) -> list[Instance]:
+    """Join pieces that pay each other much attention, such as a dog on both sides of a tree. Closest first."""
+    while len(pieces) > 1:
+        shares = np.array([piece.patches for piece in pieces])
+        ties = shares @ binding @ shares.T + 1e-9
+        ties = ties + ties.T
+        leaving = ties / (ties + ties.diagonal())
+        cost = np.triu(leaving + leaving.T, 1)
+        if cost.max() < CUT:
+            break
+        first, second = divmod(int(cost.argmax()), len(pieces))
+        a, b = pieces[first], pieces.pop(second)
+        pieces[first] = Instance(boxes.enclose(np.array([a.box, b.box])), a.patches + b.patches, a.mass + b.mass)
+    return pieces
+
+
+def find(
+    heat: np.ndarray, grid: tuple[int, ...], binding: np.ndarray, split: bool = True, join: bool = True
+) -> list[Instance]:
     """The instances in a refined heat map, heaviest first. There is at least one."""
     zoom = len(heat) // grid[0]
     patch = np.arange(len(binding)).reshape(grid).repeat(zoom, 0).repeat(zoom, 1)
     threshold = THRESHOLD / (8 * max((heat > THRESHOLD).mean(), 0.005)) ** BY_SIZE
     labels, _ = ndimage.label(heat >= min(threshold, heat.max()))
-    instances, binding = [], floats(binding)
+    pieces, binding = [], floats(binding)
     for label in np.argsort(-np.bincount(labels.ravel(), heat.ravel())[1:])[:MOST] + 1:
         for mask in _parted(labels == label, patch, binding, 4 * split):
             share = np.bincount(patch[mask], minlength=len(binding)).astype(np.float32) / zoom**2
             box = boxes.fractions(boxes.around(mask), mask.shape)
-            instances.append(Instance(box, share, float(share.sum() * heat[mask].mean() ** PEAKED)))
-    return sorted(instances, key=lambda instance: -instance.mass)
+            pieces.append(Instance(box, share, float(share.sum() * heat[mask].mean() ** PEAKED)))
+    heaviest = max(pieces, key=lambda piece: piece.mass)
+    pieces = [piece for piece in pieces if piece is heaviest or piece.mass > FAINT * heaviest.mass]
+    return sorted(_joined(pieces, binding) if join else pieces, key=lambda instance: -instance.mass)

@@ -26,7 +26,6 @@ from coloc.settings import Consensus
 
 CONCEPTS = 3  # that a user can pick from
 WITHOUT = 100  # counter-examples that are looked at
-INSTANCE = 0.03  # a further instance needs this share of the best one's mass
 
 
 class Steering(NamedTuple):
@@ -51,18 +50,22 @@ def _detection(features: Features, sighting: Sighting, concept: Concept, score: 
     likeness[0] = likeness[0] if score is None else score
     mass = mass / max(mass[0], 1e-30)
     scores = np.minimum(likeness, likeness[0]) * mass**0.15
-    further = [k for k in np.argsort(-scores) if k and mass[k] > INSTANCE and likeness[k] >= concept.threshold]
+    further = [k for k in np.argsort(-scores) if k and likeness[k] >= concept.threshold]
     present = likeness[0] >= concept.threshold
     return Detection.of(
         features, np.array([found[k].box for k in [0, *further]]), [likeness[0], *scores[further]], present
     )
 
 
+def _sighting(concept: Concept, settings: Consensus, features: Features) -> Sighting:
+    return concept.instances(features, settings.sharpen, settings.split, settings.join)
+
+
 def detect(concept: Concept, settings: Consensus, features: Features) -> Detection:
     """The work for each image once the concept is known."""
     if is_blank(features):
         return _blank(features)
-    return _detection(features, concept.instances(features, settings.sharpen, settings.split), concept)
+    return _detection(features, _sighting(concept, settings, features), concept)
 
 
 def apply(concept: Concept, sources: Sequence[Source], settings: Consensus, runner: Runner) -> list[Detection]:
@@ -70,7 +73,7 @@ def apply(concept: Concept, sources: Sequence[Source], settings: Consensus, runn
 
 
 def _look(settings: Consensus, concept: Concept, views: Sequence[View]) -> list[Sighting]:
-    return each(lambda view: concept.instances(view.features, settings.sharpen, settings.split), views)
+    return each(lambda view: _sighting(concept, settings, view.features), views)
 
 
 def _hints(steering: Steering, settings: Consensus, runner: Runner) -> Hints:
