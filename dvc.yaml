@@ -37,6 +37,19 @@ stages:
       outs:
         - results/constants: &kept {cache: false, persist: true}
 
+  shared-code:
+    cmd: python -m pipeline shared
+    deps:
+      - pipeline/localize.py
+      - coloc/boxes.py
+      - coloc/grids.py
+      - coloc/parallel.py
+      - coloc/scoring.py
+      - coloc/settings.py
+      - coloc/localizers/group.py
+    outs:
+      - work/shared-code.txt: {cache: false}
+
   mewc:
     matrix:
       dataset: ["${benchmark}"]
@@ -46,12 +59,7 @@ stages:
       - &features work/features/${item.dataset}.txt
       - &truth work/datasets/${item.dataset}/truth.csv
       - results/constants
-      - pipeline/localize.py
-      - coloc/scoring.py
-      - coloc/settings.py
-      - coloc/localizers/group.py
-      - coloc/boxes.py
-      - coloc/grids.py
+      - &shared work/shared-code.txt
       - coloc/localizers/mewc.py
       - coloc/methods/candidates.py
       - coloc/methods/triplet.py
@@ -68,12 +76,7 @@ stages:
     deps:
       - *features
       - *truth
-      - pipeline/localize.py
-      - coloc/scoring.py
-      - coloc/settings.py
-      - coloc/localizers/group.py
-      - coloc/boxes.py
-      - coloc/grids.py
+      - *shared
       - coloc/localizers/asoc.py
       - coloc/methods/asoc.py
       - coloc/methods/ddt.py
@@ -89,12 +92,7 @@ stages:
     deps:
       - *features
       - *truth
-      - pipeline/localize.py
-      - coloc/scoring.py
-      - coloc/settings.py
-      - coloc/localizers/group.py
-      - coloc/boxes.py
-      - coloc/grids.py
+      - *shared
       - coloc/localizers/baselines.py
       - coloc/methods/ddt.py
     params: [baselines.defaults, "baselines.variants.${item.variant}"]
@@ -109,12 +107,7 @@ stages:
     deps:
       - *features
       - *truth
-      - pipeline/localize.py
-      - coloc/scoring.py
-      - coloc/settings.py
-      - coloc/localizers/group.py
-      - coloc/boxes.py
-      - coloc/grids.py
+      - *shared
       - coloc/localizers/consensus.py
       - coloc/consensus
       - coloc/cliques/sweep.py
@@ -131,12 +124,7 @@ stages:
     deps:
       - *features
       - *truth
-      - pipeline/localize.py
-      - coloc/scoring.py
-      - coloc/settings.py
-      - coloc/localizers/group.py
-      - coloc/boxes.py
-      - coloc/grids.py
+      - *shared
       - coloc/localizers/detector.py
       - coloc/methods/candidates.py
       - coloc/consensus/discovery.py
@@ -155,12 +143,7 @@ stages:
       - *features
       - *truth
       - pipeline/studies.py
-      - pipeline/localize.py
-      - coloc/scoring.py
-      - coloc/settings.py
-      - coloc/localizers/group.py
-      - coloc/boxes.py
-      - coloc/grids.py
+      - *shared
       - coloc/cliques/sweep.py
       - coloc/localizers/consensus.py
       - coloc/localizers/detector.py
@@ -186,11 +169,7 @@ stages:
       deps:
         - work/datasets/${key}/groups.csv
         - work/datasets/${key}/truth.csv
-        - pipeline/localize.py
-        - coloc/scoring.py
-        - coloc/settings.py
-        - coloc/boxes.py
-        - coloc/grids.py
+        - *shared
         - coloc/localizers
         - coloc/methods
         - coloc/consensus

@@ -6,8 +6,8 @@ from importlib import import_module
 from coloc.errors import ColocError
 from pipeline import params
 
-STAGES = {name: name for name in ("data", "features", "constants", "localize", "studies", "render", "demo", "repro")}
-STAGES |= {"predictions": "runs", "tables": "report.export"}
+STAGES = {name: name for name in ("data", "features", "constants", "shared", "localize", "studies", "render")}
+STAGES |= {"predictions": "runs", "tables": "report.export", "demo": "demo", "repro": "repro"}
 
 if len(sys.argv) < 2 or sys.argv[1] not in STAGES:
     sys.exit(f"usage: python -m pipeline {{{','.join(STAGES)}}} [ARGUMENT...]")

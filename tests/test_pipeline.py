@@ -14,6 +14,7 @@ import yaml
 from PIL import Image
 
 from coloc.errors import ColocError
+from coloc.parallel import each
 from coloc.settings import Asoc
 from pipeline import demo, localize, params
 
@@ -89,6 +90,12 @@ def test_a_forced_rerun_changes_no_byte(project):
     assert snapshot(project) == before
 
 
+def test_renders_may_overlap(project):
+    before, names = snapshot(project), ("mewc-solvers", "mewc-graphs")
+    each(lambda name: run(project, "pipeline", "render", name), names)
+    assert snapshot(project) == before
+
+
 def test_new_variants_run_alone_and_become_rows(project, synthetic, tmp_path):
     for entry in (entry for entries in synthetic.values() for entry in entries):
         (perfect := Image.new("L", (448, 336))).paste(255, tuple(map(int, entry.labels[0][1:5])))
@@ -100,6 +107,12 @@ def test_new_variants_run_alone_and_become_rows(project, synthetic, tmp_path):
     ran = {line.split("'")[1] for line in out.splitlines() if line.startswith("Running stage")}
     assert ran == {"asoc@sample-asoc-own", "mewc@sample-mewc-vgg16-k5", "notebook@asoc", "notebook@mewc-graphs"}
     assert table(project, "asoc-1").loc["asoc-own", "mean"] == 100 and "mewc-vgg16-k5" in table(project, "mewc-2").index
+
+
+def test_a_change_to_shared_code_reruns_a_method(project):
+    with (project / "coloc/boxes.py").open("a") as file:
+        file.write("# changed\n")
+    assert "Running stage 'baselines@sample-scda'" in run(project, "dvc", "repro", "baselines@sample-scda").stdout
 
 
 @pytest.mark.parametrize(("image", "file"), [("a.v2", "a.v2.png"), ("cup/a.v2.JPG", "cup/a.v2.png"), ("b", "b.bmp")])

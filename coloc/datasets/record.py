@@ -1,16 +1,20 @@
 """One record for every data set. On disk, its groups and its ground truth are separate files."""
 
+import csv
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, NamedTuple
 
 from coloc import images
 from coloc.datasets.labels import Label
 from coloc.files import staged
 
+if TYPE_CHECKING:
+    import pandas as pd  # slow to import, and every `dvc repro` runs `save`
+
 CORNERS = ["x0", "y0", "x1", "y1"]
+GROUPS: tuple[str, ...] = ("class", "image", "file", "sha256")
+TRUTH = ("class", "image", *Label._fields)
 TEXT = {"class": str, "image": str, "name": str}
 Groups = dict[str, dict[str, Path]]  # class -> image id -> file
 
@@ -24,10 +28,15 @@ class Entry(NamedTuple):
     labels: list[Label]
 
 
-def truth_table(entries: Iterable[Entry]) -> pd.DataFrame:
+def _truth(entries: Iterable[Entry]) -> list[tuple]:
+    return [(entry.group, entry.image, *label) for entry in entries for label in entry.labels]
+
+
+def truth_table(entries: Iterable[Entry]) -> "pd.DataFrame":
     """A row for each true box. `class` is the group, and `name` what its label calls it."""
-    rows = [(entry.group, entry.image, *label) for entry in entries for label in entry.labels]
-    return pd.DataFrame(rows, columns=["class", "image", *Label._fields])
+    import pandas as pd
+
+    return pd.DataFrame(_truth(entries), columns=TRUTH)
 
 
 def save(entries: list[Entry], folder: Path) -> None:
@@ -42,18 +51,21 @@ def save(entries: list[Entry], folder: Path) -> None:
         link.symlink_to(path)
     digests = {name: images.digest(path) for name, path in files.items()}
     rows = [(entry.group, entry.image, name, digests[name]) for entry, name in zip(entries, names, strict=True)]
-    groups = pd.DataFrame(rows, columns=["class", "image", "file", "sha256"])
-    for name, table in {"groups.csv": groups, "truth.csv": truth_table(entries)}.items():
-        with staged(folder / name) as draft:
-            table.to_csv(draft, index=False)
+    tables = {"groups.csv": [GROUPS, *rows], "truth.csv": [TRUTH, *_truth(entries)]}
+    for name, table in tables.items():
+        with staged(folder / name) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows(table)
 
 
 def load_groups(folder: Path) -> Groups:
     groups: Groups = {}
-    for group, image, file, _ in pd.read_csv(folder / "groups.csv", dtype=str, keep_default_na=False).to_numpy():
-        groups.setdefault(group, {})[image] = folder / file
+    with (folder / "groups.csv").open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            groups.setdefault(row["class"], {})[row["image"]] = folder / row["file"]
     return groups
 
 
-def load_truth(folder: Path) -> pd.DataFrame:
+def load_truth(folder: Path) -> "pd.DataFrame":
+    import pandas as pd
+
     return pd.read_csv(folder / "truth.csv", dtype=TEXT, keep_default_na=False)

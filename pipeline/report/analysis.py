@@ -89,7 +89,7 @@ def solvers() -> pd.DataFrame:
     )
     columns = {
         "clique weight": seeds["weight"].mean().round().astype(int),
-        "sd of weight": seeds["weight"].std().fillna(0).round().astype(int),
+        "sd of weight": seeds["weight"].std().round().astype("Int64"),
         "short of the best, per 10,000": seeds["shortfall"].mean(),
         "worst class, best seed": final.groupby(["method", "class"])["shortfall"].min().groupby("method").max(),
         "CorLoc": seeds["corloc"].mean(),
