@@ -206,6 +206,18 @@ def test_a_missing_device_is_named():
         networks.choose_device("cuda:99")
 
 
+@pytest.mark.parametrize("name", ["dinov2", "detr", "vgg16", "resnet18"])
+def test_half_precision_stays_close_to_floats(synthetic, monkeypatch, name):
+    """The CPU stands in for a GPU: this checks types and overflow in a batch, not CUDA."""
+    network = replace(NETWORKS[name], int8=False)
+    pixels = [images.read(path).pixels(5_000, network.stride) for path in paths(synthetic["cat"][:2])]
+    exact = networks.run(network, pixels, "cpu")[1]
+    monkeypatch.setattr(networks.Network, "precision", lambda *_: "float16")
+    for key, half in networks.run(network, pixels, "cpu")[1].items():
+        assert half.dtype == exact[key].dtype
+        assert unit(half.ravel().astype(float)) @ unit(exact[key].ravel().astype(float)) > 0.98, key
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_the_gpu_agrees_with_the_cpu(synthetic):
     import coloc
