@@ -71,7 +71,7 @@ def against_patches() -> Rows:
     """100 images with no cache, after loading. The pipeline gives the accuracy of each setting."""
     paths, runner = voc("car")[:500:5], Runner(None).quiet()
     base = floor(paths)
-    for patches in (336, PATCHES, 432, 2 * PATCHES):
+    for patches in (336, PATCHES, 432, 576, 2 * PATCHES):
         consensus.localize(paths[:2], settings := Consensus(patches=patches), runner)
         each = seconds(consensus.localize, paths, settings, runner) / len(paths)
         yield {"patches": patches} | _rate(each, base)
