@@ -19,7 +19,7 @@ stages:
       deps:
         - work/datasets/${item}/groups.csv
         - pipeline/features.py
-        - coloc/features/networks.py
+        - coloc/backbones/networks.py
       outs:
         - work/features/${item}.txt: {cache: false}
 
@@ -32,8 +32,8 @@ stages:
         - work/datasets/${item}/truth.csv
         - pipeline/constants.py
         - coloc/localizers/mewc.py
-        - coloc/methods/triplet.py
-        - coloc/methods/candidates.py
+        - coloc/methods/mewc/triplet.py
+        - coloc/methods/mewc/candidates.py
       outs:
         - results/constants: &kept {cache: false, persist: true}
 
@@ -61,8 +61,8 @@ stages:
       - results/constants
       - &shared work/shared-code.txt
       - coloc/localizers/mewc.py
-      - coloc/methods/candidates.py
-      - coloc/methods/triplet.py
+      - coloc/methods/mewc/candidates.py
+      - coloc/methods/mewc/triplet.py
       - coloc/cliques
     params: [mewc.defaults, "mewc.variants.${item.variant}"]
     outs:
@@ -109,7 +109,7 @@ stages:
       - *truth
       - *shared
       - coloc/localizers/consensus.py
-      - coloc/consensus
+      - coloc/methods/consensus
       - coloc/cliques/sweep.py
       - coloc/constants/generic_mean.txt
     params: [consensus.defaults, "consensus.variants.${item.variant}"]
@@ -126,9 +126,9 @@ stages:
       - *truth
       - *shared
       - coloc/localizers/detector.py
-      - coloc/methods/candidates.py
-      - coloc/consensus/discovery.py
-      - coloc/consensus/presence.py
+      - coloc/methods/mewc/candidates.py
+      - coloc/methods/consensus/discovery.py
+      - coloc/methods/consensus/presence.py
       - coloc/cliques/sweep.py
       - coloc/constants/generic_mean.txt
     params: [detector.defaults, "detector.variants.${item.variant}"]
@@ -147,7 +147,7 @@ stages:
       - coloc/cliques/sweep.py
       - coloc/localizers/consensus.py
       - coloc/localizers/detector.py
-      - coloc/consensus
+      - coloc/methods/consensus
       - coloc/constants/generic_mean.txt
     params: [studies, consensus.defaults, consensus.variants.consensus]
     outs:
@@ -172,7 +172,7 @@ stages:
         - *shared
         - coloc/localizers
         - coloc/methods
-        - coloc/consensus
+        - coloc/methods/consensus
         - coloc/cliques
         - coloc/constants
       params:
@@ -265,7 +265,7 @@ stages:
 
   tutorial:
     cmd: python -m pipeline render your-own-photos
-    deps: [notebooks/your-own-photos.ipynb, coloc/app/api.py, coloc/app/result.py, coloc/consensus]
+    deps: [notebooks/your-own-photos.ipynb, coloc/api.py, coloc/result.py, coloc/methods/consensus]
     outs:
       - results/notebooks/your-own-photos.ipynb: *kept
       - results/figures/sample.jpg: *kept

@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks.harness import COLOC, Rows, folder_of, localize, process, seconds, voc
 from coloc import images
-from coloc.features import weights
-from coloc.features.extract import Runner
-from coloc.features.networks import NETWORKS, PATCHES, choose_device
+from coloc.backbones import weights
+from coloc.backbones.networks import NETWORKS, PATCHES, choose_device
+from coloc.backbones.runner import Runner
 from coloc.localizers import consensus
 from coloc.settings import Consensus
 
@@ -34,7 +34,8 @@ def peak() -> float:
     """Operations a second of a large matrix product on all cores, in the arithmetic that the backbone uses."""
     import torch
 
-    from coloc.features import dino, int8
+    from coloc.backbones import dino
+    from coloc.backbones.x86 import int8
 
     device, n = choose_device(), 3072
     layer: torch.nn.Module = dino.Dense(torch.randn(n, n), torch.zeros(n)).requires_grad_(False)

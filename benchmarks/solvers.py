@@ -11,11 +11,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.harness import Rows, seconds, voc
+from coloc.backbones.runner import Runner
 from coloc.cliques import dimacs
 from coloc.cliques.graph import DotGraph
 from coloc.cliques.solvers import solve
 from coloc.cliques.sweep import climb
-from coloc.features.extract import Runner
 from coloc.grids import unit
 from coloc.localizers import mewc
 from coloc.names import SOLVERS

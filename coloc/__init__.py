@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from coloc.errors import ColocError
 
 if TYPE_CHECKING:
-    from coloc.app.api import localize
-    from coloc.app.result import Result
-    from coloc.consensus.concept import Concept
+    from coloc.api import localize
+    from coloc.methods.consensus.concept import Concept
+    from coloc.result import Result
 
 __all__ = ["ColocError", "Concept", "Result", "localize"]
-_HOMES = {"localize": "app.api", "Result": "app.result", "Concept": "consensus.concept"}
+_HOMES = {"localize": "api", "Result": "result", "Concept": "methods.consensus.concept"}
 
 
 def __getattr__(name: str) -> Any:  # imported at first use, so that the command starts at once

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from coloc.backbones.networks import PATCHES
 from coloc.errors import ColocError
-from coloc.features.networks import PATCHES
 
 Backbone = Literal["vgg16", "resnet18"]
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from coloc.backbones.networks import NETWORKS
+from coloc.backbones.runner import Runner
 from coloc.datasets import record
-from coloc.features.extract import Runner
-from coloc.features.networks import NETWORKS
 from coloc.localizers import mewc
 from coloc.settings import Mewc
 from pipeline import data

@@ -5,10 +5,10 @@ import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
+from coloc.backbones import cache
 from coloc.datasets import published, record
 from coloc.datasets.download import Origin
 from coloc.errors import ColocError
-from coloc.features import cache
 from pipeline import params
 
 UNAVAILABLE = "unavailable.txt"

@@ -3,9 +3,9 @@
 import hashlib
 from pathlib import Path
 
+from coloc.backbones.networks import NETWORKS
+from coloc.backbones.runner import Runner
 from coloc.datasets import record
-from coloc.features.extract import Runner
-from coloc.features.networks import NETWORKS
 from coloc.files import staged
 from pipeline import data, params
 

@@ -11,10 +11,10 @@ import pandas as pd
 from tqdm import tqdm
 
 from coloc import drawing, images, scoring
+from coloc.backbones.runner import Runner
 from coloc.datasets import record
 from coloc.datasets.record import CORNERS, Groups
 from coloc.errors import ColocError
-from coloc.features.extract import Runner
 from coloc.localizers import asoc, baselines, consensus, detector, mewc
 from coloc.localizers.group import Detection
 from coloc.scoring import PAIR

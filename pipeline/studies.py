@@ -9,10 +9,10 @@ from scipy.stats import mannwhitneyu
 from tqdm import tqdm
 
 from coloc import scoring
+from coloc.backbones.runner import Runner
 from coloc.datasets import folders, record
 from coloc.datasets.download import user_folder
 from coloc.datasets.record import CORNERS, Groups
-from coloc.features.extract import Runner
 from coloc.localizers import consensus
 from pipeline import data, params, runs
 from pipeline.localize import detect, frame

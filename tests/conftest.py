@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from coloc.app import cli
+from coloc import cli
 from coloc.boxes import iou
 from coloc.datasets import sample
 

@@ -7,7 +7,7 @@ import distributed
 import numpy as np
 from conftest import paths
 
-from coloc.features.extract import Runner
+from coloc.backbones.runner import Runner
 from coloc.localizers import consensus
 from coloc.settings import Consensus
 

@@ -21,9 +21,9 @@ from torchvision.datasets import VOCDetection
 
 import coloc
 from coloc import boxes
-from coloc.app import exports, split
 from coloc.cliques import dimacs
 from coloc.datasets.record import CORNERS
+from coloc.formats import exports, split
 from coloc.names import METHODS
 
 NAMES = ["a/same.png", "b/same.png", "b/same.JPG", "=1+1, x.bmp", "猫 <img src=x onerror=alert(1)>&.webp", "c.heic"]
@@ -281,7 +281,7 @@ def test_weights_are_fetched_once_and_their_absence_is_named(server, photos, tmp
 
 @pytest.mark.parametrize(
     ("modules", "heavy"),
-    [("coloc.app.cli", "numpy"), ("coloc.cliques.solvers, coloc.methods.asoc", "torch"), ("coloc.app.api", "dvc")],
+    [("coloc.cli", "numpy"), ("coloc.cliques.solvers, coloc.methods.asoc", "torch"), ("coloc.api", "dvc")],
 )
 def test_imports_stay_light(modules, heavy):
     assert (

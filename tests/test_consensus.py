@@ -10,13 +10,13 @@ from scipy.cluster import hierarchy
 
 import coloc
 from coloc import boxes, images
-from coloc.consensus import instances, regions
+from coloc.backbones.runner import Runner
 from coloc.datasets import folders, published, sample
 from coloc.datasets.download import Origin
 from coloc.datasets.labels import Label
 from coloc.datasets.record import Entry
-from coloc.features.extract import Runner
 from coloc.localizers import consensus
+from coloc.methods.consensus import instances, regions
 from coloc.settings import Consensus
 
 

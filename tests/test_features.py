@@ -11,13 +11,14 @@ from conftest import paths
 from PIL import Image, ImageOps
 
 from coloc import images
+from coloc.backbones import cache, detr, dino, networks, weights
+from coloc.backbones.faster_rcnn import FasterRcnn
+from coloc.backbones.networks import NETWORKS
+from coloc.backbones.runner import Runner
+from coloc.backbones.x86 import int8
 from coloc.errors import ColocError, UnreadableImage
-from coloc.features import cache, detr, dino, int8, networks, weights
-from coloc.features.extract import Runner
-from coloc.features.faster_rcnn import FasterRcnn
-from coloc.features.networks import NETWORKS
 from coloc.grids import unit
-from coloc.methods import candidates
+from coloc.methods.mewc import candidates
 from coloc.settings import Candidates
 
 

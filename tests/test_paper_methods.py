@@ -7,7 +7,8 @@ from skimage.filters import threshold_otsu
 from torchvision import ops
 
 from coloc import boxes, grids
-from coloc.methods import asoc, candidates, ddt, triplet
+from coloc.methods import asoc, ddt
+from coloc.methods.mewc import candidates, triplet
 from coloc.settings import Candidates
 
 

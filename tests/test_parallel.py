@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_info
 from coloc.parallel import each
 
 KERNELS = {
-    "attention": "from coloc.features.int16 import attend; y = attend(random((1, 430, 3, 6, 64)))",
-    "ward": "from coloc.consensus.regions import ward; y = ward(1 + 1e-6 * random((400, 384)), 20, 29)",
+    "attention": "from coloc.backbones.x86.int16 import attend; y = attend(random((1, 430, 3, 6, 64)))",
+    "ward": "from coloc.methods.consensus.regions import ward; y = ward(1 + 1e-6 * random((400, 384)), 20, 29)",
     "sweep": "from coloc.cliques.sweep import *; y = climb(DotGraph(1 + 1e-6 * random((50, 40, 385))), random(385))[0]",
 }
 

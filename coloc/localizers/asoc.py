@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from coloc import boxes, images
+from coloc.backbones.cache import Features
+from coloc.backbones.networks import NETWORKS, Network
+from coloc.backbones.runner import Runner
 from coloc.errors import ColocError, UnreadableImage
-from coloc.features.cache import Features
-from coloc.features.extract import Runner
-from coloc.features.networks import NETWORKS, Network
 from coloc.grids import resize
 from coloc.localizers import group
 from coloc.localizers.baselines import SAMPLE

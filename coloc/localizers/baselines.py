@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from coloc.backbones.cache import Features
+from coloc.backbones.networks import NETWORKS
+from coloc.backbones.runner import Runner
 from coloc.boxes import coverage
-from coloc.features.cache import Features
-from coloc.features.extract import Runner
-from coloc.features.networks import NETWORKS
 from coloc.images import Source
 from coloc.localizers import group
 from coloc.localizers.group import Detection, Fitted

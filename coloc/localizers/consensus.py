@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from coloc import boxes
-from coloc.consensus.concept import Concept, is_blank
-from coloc.consensus.kinds import Kind, Sighting, kinds
-from coloc.consensus.steering import Example, Hints
-from coloc.consensus.views import View, distinct
+from coloc.backbones.cache import Features
+from coloc.backbones.networks import NETWORKS, Network
+from coloc.backbones.runner import Runner
 from coloc.errors import ColocError
-from coloc.features.cache import Features
-from coloc.features.extract import Runner
-from coloc.features.networks import NETWORKS, Network
 from coloc.grids import cells
 from coloc.images import Source
 from coloc.localizers import group
 from coloc.localizers.group import Detection, Findings, Fitted
+from coloc.methods.consensus.concept import Concept, is_blank
+from coloc.methods.consensus.kinds import Kind, Sighting, kinds
+from coloc.methods.consensus.steering import Example, Hints
+from coloc.methods.consensus.views import View, distinct
 from coloc.parallel import each
 from coloc.settings import Consensus
 

@@ -5,20 +5,20 @@ from functools import partial
 
 import numpy as np
 
+from coloc.backbones.cache import Features
+from coloc.backbones.networks import NETWORKS
+from coloc.backbones.runner import Runner
 from coloc.boxes import area
 from coloc.cliques.graph import DotGraph
 from coloc.cliques.sweep import best_climb
-from coloc.consensus import presence
-from coloc.consensus.discovery import starts
-from coloc.consensus.views import generic_mean
-from coloc.features.cache import Features
-from coloc.features.extract import Runner
-from coloc.features.networks import NETWORKS
 from coloc.grids import pool, unit
 from coloc.images import Source
 from coloc.localizers import group
 from coloc.localizers.group import Detection, Findings, Fitted
-from coloc.methods import candidates
+from coloc.methods.consensus import presence
+from coloc.methods.consensus.discovery import starts
+from coloc.methods.consensus.views import generic_mean
+from coloc.methods.mewc import candidates
 from coloc.settings import Candidates
 
 SAMPLE = 2500

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coloc import images
-from coloc.consensus.concept import Concept
+from coloc.backbones.cache import Features
+from coloc.backbones.networks import Network
+from coloc.backbones.runner import Runner, Step
 from coloc.errors import UnreadableImage
-from coloc.features.cache import Features
-from coloc.features.extract import Runner, Step
-from coloc.features.networks import Network
+from coloc.methods.consensus.concept import Concept
 from coloc.parallel import each
 
 

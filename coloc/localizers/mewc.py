@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coloc.backbones.cache import Features
+from coloc.backbones.networks import NETWORKS, Network
+from coloc.backbones.runner import Runner
 from coloc.cliques.graph import MAX_VERTICES, DotGraph
 from coloc.cliques.solvers import Clique, solve
 from coloc.errors import ColocError
-from coloc.features.cache import Features
-from coloc.features.extract import Runner
-from coloc.features.networks import NETWORKS, Network
 from coloc.grids import pool, unit
 from coloc.images import Source
 from coloc.localizers import group
 from coloc.localizers.group import Detection, Fitted
-from coloc.methods import candidates
+from coloc.methods.mewc import candidates
 from coloc.parallel import each
 from coloc.settings import Mewc
 
@@ -44,7 +44,7 @@ def train(
     sources: Sequence[Source], truth: Sequence[tuple[np.ndarray, list[str]]], settings: Mewc, runner: Runner
 ) -> np.ndarray:
     """Train the embedding on images with their true boxes (in pixels) and category names."""
-    from coloc.methods import triplet  # imports torch
+    from coloc.methods.mewc import triplet  # imports torch
 
     features, names = [], []
     pairs = runner.all(networks(settings), sources, lambda detected, maps: (detected, maps["last"]))

@@ -15,7 +15,7 @@ from coloc.localizers.group import Detection, Findings
 if TYPE_CHECKING:
     import pandas as pd
 
-    from coloc.consensus.concept import Concept
+    from coloc.methods.consensus.concept import Concept
 
 COLUMNS = ["image", "x0", "y0", "x1", "y1", "score", "status"]
 VERDICTS = {

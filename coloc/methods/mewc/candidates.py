@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import entr
 
 from coloc import boxes
-from coloc.features.cache import Features
+from coloc.backbones.cache import Features
 from coloc.settings import Candidates
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from coloc.app import gallery
-from coloc.app.exports import WRITERS, Results
 from coloc.errors import ColocError
+from coloc.formats import gallery
+from coloc.formats.exports import WRITERS, Results
 from coloc.images import EXPORT_MARK, Source
 
 FILE_FORMATS = {".csv": "csv", ".json": "coco"}

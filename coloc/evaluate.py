@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from coloc import images, scoring
-from coloc.app.result import COLUMNS
 from coloc.datasets import labels
 from coloc.datasets.record import CORNERS, Entry, truth_table
 from coloc.errors import ColocError
+from coloc.result import COLUMNS
 
 
 class Index:

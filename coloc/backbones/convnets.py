@@ -5,7 +5,7 @@ import torchvision
 from safetensors import safe_open
 from torch import nn
 
-from coloc.features import weights
+from coloc.backbones import weights
 
 
 class ConvNet(nn.Module):

@@ -25,9 +25,9 @@ def _box(text: str) -> list[float]:
 def _localize(args: argparse.Namespace) -> None:
     import os
 
-    from coloc.app import api
-    from coloc.app.exports import printable
-    from coloc.app.output import Output
+    from coloc import api
+    from coloc.formats.exports import printable
+    from coloc.formats.output import Output
 
     output, (names, sources) = Output(args.output, args.format, args.overwrite), api.collect(args.paths)
     output.check(sources)
@@ -62,7 +62,7 @@ def _localize(args: argparse.Namespace) -> None:
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    from coloc.app.evaluate import evaluate
+    from coloc.evaluate import evaluate
 
     print(json.dumps(evaluate(args.boxes, args.labels, args.images, args.name)))
 
@@ -80,9 +80,9 @@ def _solve(args: argparse.Namespace) -> None:
 
 
 def _graph(args: argparse.Namespace) -> None:
-    from coloc.app.api import collect
+    from coloc.api import collect
+    from coloc.backbones.runner import Runner
     from coloc.cliques import dimacs
-    from coloc.features.extract import Runner
     from coloc.localizers import mewc
     from coloc.settings import Mewc
 

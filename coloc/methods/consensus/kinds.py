@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coloc.consensus import presence
-from coloc.consensus.concept import Concept
-from coloc.consensus.discovery import discover
-from coloc.consensus.instances import Instance
-from coloc.consensus.steering import Hints
-from coloc.consensus.views import View
+from coloc.methods.consensus import presence
+from coloc.methods.consensus.concept import Concept
+from coloc.methods.consensus.discovery import discover
+from coloc.methods.consensus.instances import Instance
+from coloc.methods.consensus.steering import Hints
+from coloc.methods.consensus.views import View
 from coloc.settings import Consensus
 
 Sighting = tuple[list[Instance], np.ndarray]  # one image's instances, and their looks

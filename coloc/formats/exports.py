@@ -18,10 +18,10 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from coloc import images
-from coloc.app.result import COLUMNS, Result
-from coloc.app.split import validation_mask
+from coloc.formats.split import validation_mask
 from coloc.localizers.group import Detection
 from coloc.parallel import each
+from coloc.result import COLUMNS, Result
 
 Results = Mapping[str, Result]
 

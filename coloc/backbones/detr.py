@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
 
-from coloc.features import weights
+from coloc.backbones import weights
 
 REPOSITORY = "facebook/detr-resnet-50"
 WIDTH, HEADS, DEPTH = 256, 8, 6

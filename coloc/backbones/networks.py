@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from coloc.backbones.cache import Features
 from coloc.errors import ColocError
-from coloc.features.cache import Features
 
 if TYPE_CHECKING:
     import torch
@@ -89,24 +89,24 @@ def _load(name: str, precision: str, device: str) -> "torch.nn.Module":
 
     model: torch.nn.Module
     if name == "dinov2":
-        from coloc.features.dino import Dino
+        from coloc.backbones.dino import Dino
 
         model = Dino()
     elif name == "detr":
-        from coloc.features.detr import Detr
+        from coloc.backbones.detr import Detr
 
         model = Detr()
     elif name == "faster-rcnn":
-        from coloc.features.faster_rcnn import FasterRcnn
+        from coloc.backbones.faster_rcnn import FasterRcnn
 
         model = FasterRcnn()
     else:
-        from coloc.features.convnets import ConvNet
+        from coloc.backbones.convnets import ConvNet
 
         model = ConvNet(name)
     model.eval().requires_grad_(False).to(device)
     if precision == "int8":
-        from coloc.features.int8 import quantize
+        from coloc.backbones.x86.int8 import quantize
 
         quantize(model.body)
     return model
@@ -115,7 +115,7 @@ def _load(name: str, precision: str, device: str) -> "torch.nn.Module":
 def run(network: Network, pixels: list[np.ndarray], device: str) -> list[Features]:
     """Pass a batch of (h, w, 3) byte images of one shape through the network."""
     if network.name == "edges":
-        from coloc.features import edges
+        from coloc.backbones import edges
 
         return [edges.describe(image) for image in pixels]
     import torch

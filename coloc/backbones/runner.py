@@ -12,10 +12,10 @@ import numpy as np
 from tqdm import tqdm
 
 from coloc import images
+from coloc.backbones import cache, networks
+from coloc.backbones.cache import Features
+from coloc.backbones.networks import Network
 from coloc.errors import ColocError, UnreadableImage
-from coloc.features import cache, networks
-from coloc.features.cache import Features
-from coloc.features.networks import Network
 from coloc.parallel import CORES, threads
 
 GPU_BATCH = 32

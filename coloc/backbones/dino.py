@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional
 
-from coloc.features import weights
+from coloc.backbones import weights
 
 REPOSITORY = "facebook/dinov2-with-registers-small"
 WIDTH, HEADS, DEPTH, PATCH = 384, 6, 12, 14

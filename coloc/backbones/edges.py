@@ -5,7 +5,7 @@ from skimage.color import rgb2gray
 from skimage.feature import canny
 
 from coloc import boxes
-from coloc.features.cache import Features
+from coloc.backbones.cache import Features
 
 
 def describe(pixels: np.ndarray) -> Features:

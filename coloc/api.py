@@ -8,16 +8,16 @@ import numpy as np
 from PIL import Image
 
 from coloc import settings
-from coloc.app.result import Result
-from coloc.consensus.concept import Concept
+from coloc.backbones.cache import folder
+from coloc.backbones.networks import PATCHES
+from coloc.backbones.runner import Runner
 from coloc.errors import ColocError
-from coloc.features.cache import folder
-from coloc.features.extract import Runner
-from coloc.features.networks import PATCHES
 from coloc.images import SUFFIXES, Source, find
 from coloc.localizers import consensus
 from coloc.localizers.group import Detection, Findings
+from coloc.methods.consensus.concept import Concept
 from coloc.names import METHODS
+from coloc.result import Result
 
 Input = str | os.PathLike[str] | Image.Image | np.ndarray
 

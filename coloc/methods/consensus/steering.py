@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from coloc.consensus.views import View
 from coloc.grids import cells, unit
+from coloc.methods.consensus.views import View
 
 
 class Example(NamedTuple):

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coloc.consensus.regions import Regions, propose
-from coloc.features.cache import Features
+from coloc.backbones.cache import Features
 from coloc.grids import cells, floats, resize, unit
+from coloc.methods.consensus.regions import Regions, propose
 
-GENERIC_MEAN = Path(__file__).parents[1] / "constants" / "generic_mean.txt"
+GENERIC_MEAN = Path(__file__).parents[2] / "constants" / "generic_mean.txt"
 
 
 class View(NamedTuple):

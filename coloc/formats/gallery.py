@@ -9,9 +9,9 @@ import jinja2
 from PIL import Image
 
 from coloc import drawing
-from coloc.app.exports import Results, printable
-from coloc.app.result import Result
+from coloc.formats.exports import Results, printable
 from coloc.parallel import each
+from coloc.result import Result
 
 MOST = 5000  # thumbnails on a page
 

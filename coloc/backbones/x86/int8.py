@@ -11,7 +11,8 @@ from scipy.special import ndtr
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from coloc.features import dino, int16
+from coloc.backbones import dino
+from coloc.backbones.x86 import int16
 
 _kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 # The normal distribution function is 1/2 + x P(x^2) for |x| <= 4, to within 1e-4. P's highest power comes first.

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from coloc.consensus import instances
+from coloc.backbones.cache import Features
 from coloc.errors import ColocError
-from coloc.features.cache import Features
 from coloc.files import staged
 from coloc.grids import cells, floats, unit
+from coloc.methods.consensus import instances
 
 FORMAT = "coloc-concept-1"
 

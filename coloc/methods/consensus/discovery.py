@@ -6,10 +6,10 @@ import numpy as np
 
 from coloc.cliques.graph import DotGraph
 from coloc.cliques.sweep import best_climb, climb
-from coloc.consensus.concept import Concept
-from coloc.consensus.steering import Hints, like_example, unlike
-from coloc.consensus.views import View, changing, generic_mean
 from coloc.grids import cells, moments
+from coloc.methods.consensus.concept import Concept
+from coloc.methods.consensus.steering import Hints, like_example, unlike
+from coloc.methods.consensus.views import View, changing, generic_mean
 from coloc.settings import Consensus
 
 STARTS = 12  # images whose three strongest regions each start a search

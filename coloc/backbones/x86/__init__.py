@@ -1,0 +1,1 @@
+"""Integer kernels for x86 CPUs."""
