@@ -1,12 +1,14 @@
-# The environment in which the committed results were made. `make` adds coloc and pillow-heif with pip.
+# The environment in which the committed results were made. `make` adds coloc itself.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - anywidget=0.11.0
   - cvxpy=1.8.2
   - distributed=2026.8.0
   - dvc=3.67.0
   - huggingface_hub=1.32.0
+  - imagecodecs=2026.3.6
   - ipykernel=7.4.0
   - jinja2=3.1.6
   - jupyterlab=4.6.4
@@ -26,6 +28,7 @@ dependencies:
   - python=3.11.17
   - pytorch=2.12.1
   - requests=2.34.2
+  - ruamel.yaml=0.19.1
   - ruff=0.16.9
   - safetensors=0.8.0
   - scikit-image=0.26.0
@@ -36,3 +39,7 @@ dependencies:
   - torchvision=0.27.1
   - tqdm=4.70.1
   - transformers=5.17.0
+  - pip:  # each of these accepts the versions above, so pip replaces none
+      - av==19.2.0
+      - pillow-heif==1.8.0
+      - playwright==1.66.1

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-import numba
 import numpy as np
 from scipy import ndimage
 
 from coloc.boxes import coverage
+from coloc.jit import kernel
 from coloc.parallel import each
 
 _HALVES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _look_up(table: np.ndarray, keys: np.ndarray) -> np.ndarray:
     values = np.empty(len(keys), table.dtype)
     for i in range(len(keys)):

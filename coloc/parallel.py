@@ -21,10 +21,10 @@ def _libraries(imported: int) -> ThreadpoolController:
 
 
 @contextmanager
-def threads() -> Iterator[Executor]:
+def threads(count: int = CORES) -> Iterator[Executor]:
     limit = partial(_libraries(len(sys.modules)).limit, limits=1, user_api="blas")
     with limit():  # OpenBLAS has one limit for the process, and MKL one for each thread
-        pool = ThreadPoolExecutor(CORES, initializer=limit)
+        pool = ThreadPoolExecutor(count, initializer=limit)
         try:
             yield pool
         finally:

@@ -1,1 +1,1 @@
-"""Networks, and the cache through which each sees each image once."""
+"""The networks, the cache of their outputs, and running them over images."""

@@ -12,7 +12,6 @@ from torch.nn import functional
 
 from coloc.backbones import weights
 
-REPOSITORY = "facebook/detr-resnet-50"
 WIDTH, HEADS, DEPTH = 256, 8, 6
 
 
@@ -31,9 +30,9 @@ class Detr(nn.Module):
     `classes` (b, n, 91) is the distribution over COCO's category ids, given that the box holds an object.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, repository: str) -> None:
         super().__init__()
-        state = {key.removeprefix("model."): value for key, value in load_file(weights.fetch(REPOSITORY)).items()}
+        state = {key.removeprefix("model."): value for key, value in load_file(weights.fetch(repository)).items()}
         with torch.device("meta"):
             net = torchvision.models.resnet50(norm_layer=torchvision.ops.FrozenBatchNorm2d)
         net.avgpool = net.fc = None

@@ -13,15 +13,19 @@ from torch.nn import functional
 
 from coloc.backbones import weights
 
-REPOSITORY = "facebook/dinov2-with-registers-small"
 WIDTH, HEADS, DEPTH, PATCH = 384, 6, 12, 14
 EPS = 1e-6  # of the layer norms
 SPECIAL = 5  # the class token and four registers precede the patches
-BINDING_BLOCK, BINDING_HEADS = 8, 4  # in this block's first heads, a patch attends to its own instance
+AFFINITY_BLOCK, AFFINITY_HEADS = 8, 4  # in this block's first heads, a patch attends to its own instance
 
 
 def _normalize(x: torch.Tensor) -> torch.Tensor:
     return functional.layer_norm(x, (WIDTH,), eps=EPS)
+
+
+def colours(x: torch.Tensor, grid: tuple[int, int]) -> torch.Tensor:
+    """The input at four cells a patch. On the CPU, since Apple's GPU pools only by whole factors."""
+    return functional.adaptive_avg_pool2d(x.cpu(), (4 * grid[0], 4 * grid[1])).permute(0, 2, 3, 1).half()
 
 
 class Dense(nn.Module):
@@ -75,13 +79,13 @@ class Block(nn.Module):
 class Dino(nn.Module):
     """Maps (b, 3, H, W) to four arrays over the (h, w) grid of patches.
 
-    `tokens` (b, h, w, 384); the class token's `attention` (b, h, w); `binding` (b, h w, h w), the
+    `tokens` (b, h, w, 384); the class token's `attention` (b, h, w); `affinity` (b, h w, h w), the
     attention between patches; and `colours` (b, 4 h, 4 w, 3), the normalized input in small.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, repository: str) -> None:
         super().__init__()
-        state = load_file(weights.fetch(REPOSITORY))
+        state = load_file(weights.fetch(repository))
 
         def below(prefix: str) -> dict[str, torch.Tensor]:
             return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
@@ -97,24 +101,25 @@ class Dino(nn.Module):
         self.positions = lru_cache(64)(self._positions)
 
     def _positions(self, grid: tuple[int, int]) -> torch.Tensor:
-        return functional.interpolate(self.places, grid, mode="bicubic", antialias=True).flatten(2).mT
+        """On the CPU, since Apple's GPU lacks this interpolation."""
+        return functional.interpolate(self.places.cpu(), grid, mode="bicubic", antialias=True).flatten(2).mT
 
     def forward(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
         patches = x.permute(0, 2, 3, 1).unfold(1, PATCH, PATCH).unfold(2, PATCH, PATCH)
         grid = patches.shape[1], patches.shape[2]
-        colours = functional.adaptive_avg_pool2d(x, (4 * grid[0], 4 * grid[1])).permute(0, 2, 3, 1)
-        x = self.embed(patches.permute(0, 1, 2, 4, 5, 3).flatten(3).flatten(1, 2)) + self.positions(grid)
+        small = colours(x, grid)
+        x = self.embed(patches.permute(0, 1, 2, 4, 5, 3).flatten(3).flatten(1, 2)) + self.positions(grid).to(x.device)
         x = torch.cat([self.special.expand(len(x), -1, -1), x], 1)
         for depth, block in enumerate(self.body):
             q, k = block(x)
-            if depth == BINDING_BLOCK:
-                heads = slice(None), slice(BINDING_HEADS), slice(SPECIAL, None)
-                binding = (q[heads] / 8 @ k[heads].mT).softmax(-1).mean(1)
+            if depth == AFFINITY_BLOCK:
+                heads = slice(None), slice(AFFINITY_HEADS), slice(SPECIAL, None)
+                affinity = (q[heads] / 8 @ k[heads].mT).softmax(-1).mean(1)
         attention = (q[:, :, :1].float() @ k.float().mT / 8).softmax(-1)[:, :, 0, SPECIAL:].mean(1)
         tokens = _normalize(x[:, SPECIAL:]) * self.norm["weight"] + self.norm["bias"]
         return {
             "tokens": tokens.unflatten(1, grid).half(),
             "attention": attention.unflatten(1, grid).float(),
-            "binding": binding.half(),
-            "colours": colours.half(),
+            "affinity": affinity.half(),
+            "colours": small,
         }

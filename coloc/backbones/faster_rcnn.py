@@ -9,7 +9,8 @@ from torchvision.models.detection.image_list import ImageList
 class FasterRcnn(nn.Module):
     """The best 300 proposals of Faster R-CNN's RPN, with class distributions from its box head."""
 
-    def __init__(self, pretrained: bool = True) -> None:
+    def __init__(self, repository: str = "", pretrained: bool = True) -> None:
+        """It has no repository: torchvision fetches its weights."""
         super().__init__()
         self.model = detection.fasterrcnn_resnet50_fpn(
             weights="COCO_V1" if pretrained else None, weights_backbone=None, rpn_post_nms_top_n_test=300

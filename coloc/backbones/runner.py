@@ -1,55 +1,28 @@
-"""Run a network over images: on threads or a Dask cluster, in order, through the cache."""
+"""Work on images, on threads or on a Dask cluster: `Photo` gives one's features, and `Runner` maps over many."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+import hashlib
+import math
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from tqdm import tqdm
 
 from coloc import images
-from coloc.backbones import cache, networks
+from coloc.backbones import cache, devices, fingerprint
 from coloc.backbones.cache import Features
 from coloc.backbones.networks import Network
 from coloc.errors import ColocError, UnreadableImage
 from coloc.parallel import CORES, threads
 
-GPU_BATCH = 32
-Step = Callable[..., Any]
-
-
-def describe(
-    sources: Sequence[images.Source], wanted: Sequence[Network], device: str, root: Path | None, then: Step
-) -> list[Any]:
-    """The per-image work: `then(each network's features)`, or else why the image cannot be read."""
-    device = networks.choose_device(device)
-    found: list[list[Features]] = [[] for _ in sources]
-    failed: dict[int, UnreadableImage] = {}
-    for network in wanted:
-        by_shape = defaultdict(list)
-        for i, source in enumerate(sources):
-            try:
-                entry = root and cache.entry(root, network.setting(device), images.digest(source))
-                if entry and (features := cache.load(entry)):
-                    found[i].append(features)
-                else:
-                    picture = images.read(source, network.area)
-                    pixels = picture.pixels(network.area, network.stride)
-                    by_shape[pixels.shape].append((i, entry, picture.size, pixels))
-            except UnreadableImage as error:
-                failed[i] = error
-        for batch in by_shape.values():
-            outputs = networks.run(network, [pixels for *_, pixels in batch], device)
-            for (i, entry, size, _), features in zip(batch, outputs, strict=True):
-                features["size"] = np.array(size)
-                found[i].append(features)
-                if entry:
-                    cache.store(entry, features)
-    return [failed[i] if i in failed else then(*features) for i, features in enumerate(found)]
+T = TypeVar("T")
+WAIT = 30  # seconds for a scheduler's first worker
 
 
 @dataclass(frozen=True)
@@ -60,40 +33,30 @@ class Runner:
     device: str = "auto"
     scheduler: str | None = None
     progress: bool = True
+    precision: str = "auto"
 
     def quiet(self) -> "Runner":
         return replace(self, progress=False)
 
-    def map(self, wanted: Sequence[Network], sources: Sequence[images.Source], then: Step) -> Iterator[Any]:
-        """Yield `describe`'s result for each image, in order. Few are in memory at a time."""
-        size = 1 if self.scheduler or networks.choose_device(self.device) == "cpu" else GPU_BATCH
-        label = "+".join(network.name for network in wanted)
-        bar = tqdm(desc=label, total=len(sources), unit="image", disable=None if self.progress else True, delay=1)
+    def map(
+        self, work: Callable[["Photo"], T], photos: Iterable["Photo"], total: int, label: str = ""
+    ) -> Iterator[T | UnreadableImage]:
+        """Yield `work` of each photo, or else why it cannot be read, in order. Few are in memory at a time."""
+        bar = tqdm(desc=label, total=total, unit="image", disable=None if self.progress else True, delay=1, leave=False)
         pending: deque[Future] = deque()
-        with self._workers() as (pool, width), bar:
-            for start in range(0, len(sources), size):
-                batch = sources[start : start + size]
-                if self.scheduler:
-                    batch = [source.absolute() if isinstance(source, Path) else source for source in batch]
-                pending.append(pool.submit(describe, batch, wanted, self.device, self.cache, then))
-                while pending and (len(pending) > 4 * width or start + size >= len(sources)):
-                    results = pending.popleft().result()
-                    bar.update(len(results))
-                    yield from results
-
-    def all(self, wanted: Sequence[Network], sources: Sequence[images.Source], then: Step) -> list[Any]:
-        """Like `map`, but an unreadable image is an error."""
-        results = list(self.map(wanted, sources, then))
-        for source, result in zip(sources, results, strict=True):
-            if isinstance(result, UnreadableImage):
-                raise ColocError(f"{source}: {result}")
-        return results
+        with self._workers(work) as (submit, width), bar:
+            for number, photo in enumerate(photos, 1):
+                pending.append(submit(photo))
+                while pending and (len(pending) > 4 * width or number == total):
+                    yield pending.popleft().result()
+                    bar.update()
 
     @contextmanager
-    def _workers(self) -> Iterator[tuple[Executor, int]]:
+    def _workers(self, work: Callable[["Photo"], Any]) -> Iterator[tuple[Callable[["Photo"], Any], int]]:
         if not self.scheduler:
-            with threads() as pool:
-                yield pool, CORES
+            width = CORES + devices.BATCH * bool(devices.accelerator(self.device))  # a GPU's batch is threads that wait
+            with threads(width) as pool:
+                yield partial(pool.submit, _attempt, work), width
             return
         try:
             import distributed
@@ -104,4 +67,70 @@ class Runner:
         except (OSError, ValueError) as error:
             raise ColocError(f"no Dask scheduler answers at {self.scheduler}") from error
         with client:
-            yield client.get_executor(pure=False), max(sum(client.nthreads().values()), 16)
+            try:
+                client.wait_for_workers(1, timeout=WAIT)
+            except TimeoutError as error:
+                raise ColocError(f"the scheduler at {self.scheduler} got no workers in {WAIT} s") from error
+            shared = client.submit(partial, work, pure=False)  # a model travels once, not with each photo
+            yield partial(client.submit, _attempt, shared, pure=False), max(sum(client.nthreads().values()), 16)
+
+
+def _attempt(work: Callable[["Photo"], T], photo: "Photo") -> T | UnreadableImage:
+    try:
+        return work(photo)
+    except UnreadableImage as error:
+        return UnreadableImage(str(error))  # without the traceback, which holds on to the pixels
+
+
+@dataclass
+class Photo:
+    """One image, whose features are computed when they are asked for, through the cache."""
+
+    source: images.Source
+    runner: Runner = field(default_factory=Runner)
+    name: str = ""
+    folder: str = ""  # the name of its group
+    memo: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        return images.digest(self.source)
+
+    def once(self, key: Hashable, compute: Callable[["Photo"], T]) -> T:
+        """`compute(self)`, kept for as long as this object is."""
+        if key not in self.memo:
+            self.memo[key] = compute(self)
+        return self.memo[key]
+
+    def features(self, network: Network) -> Features:
+        """The network's outputs for the whole image, and its upright `size`."""
+        return next(self.windows(network, [None]))
+
+    def windows(self, network: Network, windows: Sequence[np.ndarray | None], keep: bool = True) -> Iterator[Features]:
+        """The outputs for some parts of the image, each a box in fractions; one whose x0 exceeds its x1 is mirrored.
+
+        Windows of like size share one decoding. Without `keep`, the cache is left alone.
+        """
+        runner, decoded = self.runner, lru_cache(partial(images.read, self.source))
+        setting = keep and runner.cache and fingerprint.setting(network, runner.device, runner.precision, runner.cache)
+        for window in windows:
+            entry = cache.entry(runner.cache, setting, self._key(window)) if runner.cache and setting else None
+            if not (features := entry and cache.load(entry)):
+                share = 1 if window is None else abs(np.prod(window[2:] - window[:2]))
+                picture = decoded(network.area * 2 ** round(-math.log2(share)))
+                features = devices.run(network, _pixels(picture, network, window), runner.device, runner.precision)
+                features["size"] = np.array(picture.size)
+                if entry:
+                    cache.store(entry, features)
+            yield features
+
+    def _key(self, window: np.ndarray | None) -> str:
+        if window is None:
+            return self.digest
+        return hashlib.sha256(f"{self.digest} {window.round(7).tolist()}".encode()).hexdigest()
+
+
+def _pixels(picture: images.Picture, network: Network, window: np.ndarray | None) -> np.ndarray:
+    if window is not None and window[0] > window[2]:
+        return picture.pixels(network.area, network.stride, window[[2, 1, 0, 3]])[:, ::-1]
+    return picture.pixels(network.area, network.stride, window)

@@ -4,10 +4,11 @@ It maximises x'Bx over [0, 1]^n, where B is the weight on edges and -gamma on ot
 of the matrix count as one step, as in a swap. It draws no random numbers.
 """
 
-import numba
 import numpy as np
 
-_kernel = numba.njit(cache=True, nogil=True)
+from coloc.jit import kernel
+
+_kernel = kernel()
 
 
 @_kernel

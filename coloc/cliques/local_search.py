@@ -7,10 +7,11 @@ this file because numba's cache does not notice when a kernel in another file ch
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-_kernel = numba.njit(cache=True, nogil=True)
+from coloc.jit import kernel
+
+_kernel = kernel()
 Found = tuple[np.ndarray, list[tuple[int, float]]]
 ADD, SWAP, LOCKED = 0, 1, 2  # a kind of move is ADD or SWAP, plus LOCKED if its vertex is
 

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from coloc.cliques.graph import DotGraph
+from coloc.jit import kernel
 from coloc.parallel import each
 
 
@@ -29,7 +30,7 @@ def _closest(vectors: np.ndarray, target: np.ndarray, current: int) -> int:
     return best
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def _climb(vectors: np.ndarray, offsets: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, float, int]:
     clique, total, target = offsets[:-1].copy(), np.zeros(len(start)), start.copy()
     for i in range(len(clique)):

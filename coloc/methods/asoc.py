@@ -4,14 +4,30 @@ Maps are (h, w) arrays in [0, 1]. Boxes are in their pixels, as x0, y0, x1, y1: 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from PIL import Image
+from pydantic import Field, field_validator
 from skimage.filters import threshold_otsu
 
-from coloc import boxes
+from coloc import boxes, images
+from coloc.backbones.cache import Features
+from coloc.backbones.networks import EDGES, NETWORKS, Network, Transformer, transformer
+from coloc.backbones.runner import Photo
+from coloc.detections import Detections
+from coloc.errors import ColocError, UnreadableImage
+from coloc.grids import resize
+from coloc.methods.base import Group, Method, Model
+from coloc.methods.ddt import SAMPLE, Projection
 
 Step = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+SOURCES = {  # for each role, the built-in maps, and the network output that each is made of. `last` is VGG-16's
+    "saliency": {"attention": "attention", "scda": "last"},
+    "cosaliency": {"ddt": "tokens", "ddt-vgg16": "last"},
+}
 
 
 class Mediation(NamedTuple):
@@ -118,3 +134,103 @@ def mediate(
         if ((mediator - previous) ** 2).sum() < tolerance:
             break
     return Mediation(z_s, z_c, prior, path)
+
+
+def own_map(folder: Path, photo: Photo) -> Path:
+    """A user's map of an image is FOLDER/CLASS/IMAGE.png or FOLDER/IMAGE.png, or in any other image format."""
+    name = PurePosixPath(photo.name)
+    stem = name.with_suffix("") if name.suffix.lower() in images.SUFFIXES else name
+    places = folder / photo.folder / stem, folder / stem
+    endings = [case(suffix) for suffix in [".png", *sorted(images.SUFFIXES)] for case in (str.lower, str.upper)]
+    for path in (Path(f"{place}{ending}") for place in places for ending in endings):
+        if path.is_file():
+            return path
+    raise ColocError(f"there is no map {places[0]}.png or {places[1]}.png")
+
+
+class Asoc(Method):
+    protocol = "union"
+
+    saliency: str = "attention"  # one of SOURCES, or a folder of maps
+    cosaliency: str = "ddt"
+    backbone: Transformer = "dinov2"  # behind `attention` and `ddt`
+    combine: Literal["mediator", "saliency", "cosaliency", "average"] = "mediator"
+    solver: Literal["closed-form", "cvxpy"] = "closed-form"
+    tolerance: Annotated[float, Field(gt=0)] = 2
+    rounds: Annotated[int, Field(ge=1, le=1000)] = 30
+
+    @field_validator(*SOURCES)
+    @classmethod
+    def _known(cls, value: str, context: Any) -> str:
+        if value not in SOURCES[context.field_name] and not Path(value).is_dir():
+            raise ValueError(f"expected {' or '.join(SOURCES[context.field_name])}, or a folder of maps")
+        return value
+
+    def _outputs(self) -> dict[str, str]:
+        """The network output for each role that has a built-in source."""
+        return {role: known[getattr(self, role)] for role, known in SOURCES.items() if getattr(self, role) in known}
+
+    def _network(self, output: str) -> Network:
+        return NETWORKS["vgg16"] if output == "last" else transformer(self.backbone)
+
+    def supervision(self) -> str:
+        if self.inputs():
+            return "as your maps"
+        if "last" in self._outputs().values():
+            return "ImageNet labels"
+        return "none" if "dino" in self.backbone else f"as {self.backbone}"
+
+    def networks(self) -> list[Network]:
+        return [EDGES, *dict.fromkeys(map(self._network, self._outputs().values()))]
+
+    def inputs(self) -> list[Path]:
+        return [Path(getattr(self, role)) for role in SOURCES if role not in self._outputs()]
+
+    def describe(self, photo: Photo) -> Features:
+        """The `extent` of the edges in an image of `shape`, and what the built-in sources read."""
+        features = {network: photo.features(network) for network in self.networks()}
+        read = {role: features[self._network(output)][output] for role, output in self._outputs().items()}
+        if "saliency" in read:
+            read["saliency"] = np.atleast_3d(read["saliency"]).sum(-1, dtype=np.float32)
+        return features[EDGES] | read
+
+    def fit(self, group: Group) -> "Mediator":
+        if "cosaliency" not in self._outputs():
+            return Mediator(self, None)
+        sample = group.sample(self, SAMPLE).values()
+        return Mediator(self, Projection([self.described(photo)["cosaliency"] for photo in sample]))
+
+
+@dataclass
+class Mediator(Model):
+    method: Asoc
+    projection: Projection | None  # the group's co-saliency
+
+    def maps(self, photo: Photo) -> list[np.ndarray]:
+        """An image's saliency and co-saliency in [0, 1], at the size at which its edges were found."""
+        read, maps = self.method.described(photo), []
+        height, width = read["shape"].tolist()
+        for role in SOURCES:
+            if role in read:
+                small = self.projection(read[role]).clip(0) if role == "cosaliency" and self.projection else read[role]
+                maps.append(resize(small, (height, width)))
+                continue
+            path = own_map(Path(getattr(self.method, role)), photo)
+            try:
+                grey = images.read(path).rgb.convert("F")
+            except UnreadableImage as error:
+                raise ColocError(f"the {role} map {path}: {error}") from error
+            maps.append(np.array(grey.resize((width, height), Image.Resampling.BILINEAR)))
+        return [*map(rescale, maps)]
+
+    def predict(self, photo: Photo) -> Detections:
+        """The box scores how well the two reference boxes agree."""
+        method, read, (saliency, cosaliency) = self.method, self.method.described(photo), self.maps(photo)
+        if method.combine == "mediator":
+            step = quadratic_program if method.solver == "cvxpy" else closed_form
+            z_s, z_c, _, path = mediate(saliency, cosaliency, read["extent"], method.tolerance, method.rounds, step)
+        else:
+            z_s, z_c = boxes.around(high(saliency)), boxes.around(high(cosaliency))
+            path = [{"saliency": z_s, "cosaliency": z_c, "average": (z_s + z_c) / 2}[method.combine]]
+        box, agreement = boxes.fractions(path[-1], saliency.shape), float(boxes.iou(z_s, z_c))
+        return Detections.predicted(read["size"], box, agreement, doubt=1 - agreement, extra={"rounds": len(path)})

@@ -1,12 +1,21 @@
 """The baselines on convolutional maps: SCDA, DDT and DDT+ (Wei et al. 2017, 2019)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import linalg
 
 from coloc import boxes
+from coloc.backbones.cache import Features
+from coloc.backbones.networks import NETWORKS, ConvNet, Network
+from coloc.backbones.runner import Photo
+from coloc.detections import Detections
 from coloc.grids import cells, floats, moments
+from coloc.methods.base import Group, Method, Model
+
+SAMPLE = 2500  # images whose maps are held at once; every group of the papers' data sets fits
 
 
 def _largest(mask: np.ndarray) -> np.ndarray:
@@ -47,3 +56,51 @@ def box(response: np.ndarray, before: np.ndarray | None = None) -> np.ndarray:
     if before is not None and (mask & (before > 0)).any():
         mask &= before > 0
     return boxes.fractions(boxes.around(mask), mask.shape)
+
+
+@dataclass
+class Responses(Model):
+    """A function from a map to its response, for each layer. A box scores the share of the positive response in it."""
+
+    method: Method
+    layers: dict[str, Callable[[np.ndarray], np.ndarray]]
+
+    def predict(self, photo: Photo) -> Detections:
+        maps = self.method.described(photo)
+        responses = [respond(maps[layer]) for layer, respond in self.layers.items()]
+        found, positive = box(*responses), responses[0].clip(0).ravel()
+        inside = boxes.coverage(found[None], responses[0].shape) @ positive
+        [score] = inside / (positive.sum() + 1e-9)
+        return Detections.predicted(maps["size"], found, score, doubt=1 - score)
+
+
+class Ddt(Method):
+    protocol = "no-hard"
+    layers: ClassVar[list[str]] = ["last"]
+
+    backbone: ConvNet = "vgg16"
+
+    def supervision(self) -> str:
+        return "ImageNet labels"
+
+    def networks(self) -> list[Network]:
+        return [NETWORKS[self.backbone]]
+
+    def describe(self, photo: Photo) -> Features:
+        maps = photo.features(*self.networks())
+        return {key: maps[key] for key in ["size", *self.layers]}
+
+    def fit(self, group: Group) -> Model:
+        sample = [self.described(photo) for photo in group.sample(self, SAMPLE).values()]
+        return Responses(self, {layer: Projection([maps[layer] for maps in sample]) for layer in self.layers})
+
+
+class DdtPlus(Ddt):
+    layers = ["last", "before"]
+
+
+class Scda(Ddt):
+    """It looks at each image alone."""
+
+    def fit(self, group: Group) -> Model:
+        return Responses(self, {"last": scda})

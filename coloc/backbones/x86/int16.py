@@ -7,14 +7,17 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-ROWS, COLUMNS = 6, 16  # a tile of sums, which fills twelve of AVX2's sixteen registers
+from coloc.jit import kernel
+
+LANES = 16 if binding.get_host_cpu_features().get("avx512bw") else 8  # 32-bit sums in a register
+ROWS, COLUMNS = 6, 2 * LANES  # a tile of sums, which fills twelve registers
 LEVELS = 4095  # of queries, keys and values: a sum of 128 products fits in 32 bits
 ONE = 32767  # a probability of 1
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_kernel = kernel(fastmath=True, error_model="numpy")
 
 
 @intrinsic
@@ -27,7 +30,8 @@ def _multiply(_: Any, a: Any, b: Any, out: Any) -> tuple[Any, Any]:
     def emit(context: Any, code: Any, signature: Any, arguments: Any) -> None:
         a, b, out = (context.make_array(t)(context, code, x) for t, x in zip(signature.args, arguments, strict=True))
         word = ir.IntType(32)
-        sums, shorts, wide = ir.VectorType(word, 8), ir.VectorType(ir.IntType(16), 16), ir.VectorType(word, 16)
+        sums, wide = ir.VectorType(word, LANES), ir.VectorType(word, COLUMNS)
+        shorts = ir.VectorType(ir.IntType(16), COLUMNS)
         panels, pairs = cgutils.unpack_tuple(code, b.shape)[:2]
 
         def at(array: Any, kind: Any, row: Any, length: Any, column: Any) -> Any:
@@ -46,10 +50,10 @@ def _multiply(_: Any, a: Any, b: Any, out: Any) -> tuple[Any, Any]:
                 right = [code.load(at(b, shorts, line, pairs.type(2), j), align=2) for j in (0, 1)]
                 for i in range(ROWS):
                     pair = code.insert_element(sums(None), code.load(at(a, word, i, pairs, k.index)), word(0))
-                    left = code.sext(code.bitcast(pick(pair, [0] * 8), shorts), wide)
+                    left = code.sext(code.bitcast(pick(pair, [0] * LANES), shorts), wide)
                     for j in (0, 1):
                         products = code.mul(left, code.sext(right[j], wide))
-                        added = code.add(pick(products, range(0, 16, 2)), pick(products, range(1, 16, 2)))
+                        added = code.add(pick(products, range(0, COLUMNS, 2)), pick(products, range(1, COLUMNS, 2)))
                         code.store(code.add(code.load(tile[i, j]), added), tile[i, j])
             for (i, j), total in tile.items():
                 place = code.add(code.mul(panels, pairs.type(i)), panel.index)
@@ -123,7 +127,7 @@ def _head(q: np.ndarray, k: np.ndarray, v: np.ndarray, scale: float, step: float
 
 
 def attend(qkv: np.ndarray) -> np.ndarray:
-    """softmax(q k' / sqrt(d)) v, from (b, n, 3, heads, d) to (b, n, heads, d). d is a multiple of 16, up to 128."""
+    """softmax(q k' / sqrt(d)) v, from (b, n, 3, heads, d) to (b, n, heads, d). d is 32, 64, 96 or 128."""
     images, n, _, heads, d = qkv.shape
     m, out = -(-n // COLUMNS) * COLUMNS, np.empty((images, n, heads, d), np.float32)
     for image in range(images):

@@ -4,7 +4,6 @@ Activations are scaled as they arrive, so there is no calibration set, and an im
 not depend on other images. Weights keep seven bits: with eight, AVX2's 16-bit sums saturate.
 """
 
-import numba
 import numpy as np
 import torch
 from scipy.special import ndtr
@@ -13,8 +12,9 @@ from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from coloc.backbones import dino
 from coloc.backbones.x86 import int16
+from coloc.jit import kernel
 
-_kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_kernel = kernel(fastmath=True, error_model="numpy")
 # The normal distribution function is 1/2 + x P(x^2) for |x| <= 4, to within 1e-4. P's highest power comes first.
 _P = np.polynomial.Chebyshev.interpolate(lambda u: (ndtr(u**0.5) - 0.5) / u**0.5, 7, (0, 16))
 _PHI = tuple(_P.convert(kind=np.polynomial.Polynomial).coef[::-1].astype(np.float32))
@@ -105,7 +105,8 @@ class Conv(nn.Module):
         super().__init__()
         weight, self.scale = _seven_bits(layer.weight.detach().contiguous())
         self.geometry = [list(layer.stride), list(layer.padding), list(layer.dilation), layer.groups]
-        self.packed = torch.ops.onednn.qconv_prepack(weight, self.scale, 1.0, 0, *self.geometry, None)
+        typical = [1, layer.in_channels, 64, 64]  # packed for no shape, weights are reordered for every image
+        self.packed = torch.ops.onednn.qconv_prepack(weight, self.scale, 1.0, 0, *self.geometry, typical)
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
         self.bias = None if layer.bias is None else layer.bias.detach()
 

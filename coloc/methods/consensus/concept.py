@@ -39,7 +39,7 @@ class Concept:
         """One image's instances, best first, and their looks (k, d)."""
         heat = self.heat(features)
         fine = instances.refine(heat, features["colours"], sharpen)
-        found = instances.find(fine, heat.shape, features["binding"], split, join)
+        found = instances.find(fine, heat.shape, features["affinity"], split, join)
         shares = np.array([instance.patches / instance.patches.sum() for instance in found])
         return found, unit(shares @ cells(features["tokens"]) - self.centre)
 

@@ -1,6 +1,7 @@
 """Find what a group shares: a clique of regions, grown to whole objects, then a discriminant."""
 
 from collections.abc import Sequence
+from typing import Any as Consensus
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from coloc.grids import cells, moments
 from coloc.methods.consensus.concept import Concept
 from coloc.methods.consensus.steering import Hints, like_example, unlike
 from coloc.methods.consensus.views import View, changing, generic_mean
-from coloc.settings import Consensus
 
 STARTS = 12  # images whose three strongest regions each start a search
 RIDGE = 8  # in units of the tokens' mean variance

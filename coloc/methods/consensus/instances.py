@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from scipy import linalg, ndimage
 
 from coloc import boxes
 from coloc.grids import floats, resize
+from coloc.jit import kernel
 
 THRESHOLD = 0.67  # of the image's peak heat, for an object that fills an eighth of the image
 BY_SIZE = 0.06  # small objects bleed and large ones fade, so the threshold falls with area to this power
@@ -25,7 +25,7 @@ class Instance(NamedTuple):
     mass: float
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _bilateral(heat: np.ndarray, colours: np.ndarray) -> np.ndarray:
     """Average each cell with the cells of like colour among 7 x 7 around it, three cells apart."""
     height, width = heat.shape
@@ -68,26 +68,26 @@ def normalized_cut(affinity: np.ndarray) -> tuple[np.ndarray, float]:
     return np.argsort(order) <= cost.argmin(), float(cost.min())
 
 
-def _parted(mask: np.ndarray, patch: np.ndarray, binding: np.ndarray, depth: int) -> Iterator[np.ndarray]:
+def _parted(mask: np.ndarray, patch: np.ndarray, affinity: np.ndarray, depth: int) -> Iterator[np.ndarray]:
     """Cut a component where its patches pay each other little attention."""
-    core = np.flatnonzero(np.bincount(patch[mask]) * 2 >= patch.size / len(binding))
+    core = np.flatnonzero(np.bincount(patch[mask]) * 2 >= patch.size / len(affinity))
     if depth and len(core) >= 4:
-        ties = binding[:, core] + binding[core].T + 1e-9
+        ties = affinity[:, core] + affinity[core].T + 1e-9
         first, cost = normalized_cut(ties[core])
         if cost < CUT:
             side = ties[:, first].mean(1) > ties[:, ~first].mean(1)
             side[core] = first
-            yield from _parted(mask & side[patch], patch, binding, depth - 1)
-            yield from _parted(mask & ~side[patch], patch, binding, depth - 1)
+            yield from _parted(mask & side[patch], patch, affinity, depth - 1)
+            yield from _parted(mask & ~side[patch], patch, affinity, depth - 1)
             return
     yield mask
 
 
-def _joined(pieces: list[Instance], binding: np.ndarray) -> list[Instance]:
+def _joined(pieces: list[Instance], affinity: np.ndarray) -> list[Instance]:
     """Join pieces that pay each other much attention, such as a dog on both sides of a tree. Closest first."""
     while len(pieces) > 1:
         shares = np.array([piece.patches for piece in pieces])
-        ties = shares @ binding @ shares.T + 1e-9
+        ties = shares @ affinity @ shares.T + 1e-9
         ties = ties + ties.T
         leaving = ties / (ties + ties.diagonal())
         cost = np.triu(leaving + leaving.T, 1)
@@ -100,19 +100,19 @@ def _joined(pieces: list[Instance], binding: np.ndarray) -> list[Instance]:
 
 
 def find(
-    heat: np.ndarray, grid: tuple[int, ...], binding: np.ndarray, split: bool = True, join: bool = True
+    heat: np.ndarray, grid: tuple[int, ...], affinity: np.ndarray, split: bool = True, join: bool = True
 ) -> list[Instance]:
     """The instances in a refined heat map, heaviest first. There is at least one."""
     zoom = len(heat) // grid[0]
-    patch = np.arange(len(binding)).reshape(grid).repeat(zoom, 0).repeat(zoom, 1)
+    patch = np.arange(len(affinity)).reshape(grid).repeat(zoom, 0).repeat(zoom, 1)
     threshold = THRESHOLD / (8 * max((heat > THRESHOLD).mean(), 0.005)) ** BY_SIZE
     labels, _ = ndimage.label(heat >= min(threshold, heat.max()))
-    pieces, binding = [], floats(binding)
+    pieces, affinity = [], floats(affinity)
     for label in np.argsort(-np.bincount(labels.ravel(), heat.ravel())[1:])[:MOST] + 1:
-        for mask in _parted(labels == label, patch, binding, 4 * split):
-            share = np.bincount(patch[mask], minlength=len(binding)).astype(np.float32) / zoom**2
+        for mask in _parted(labels == label, patch, affinity, 4 * split):
+            share = np.bincount(patch[mask], minlength=len(affinity)).astype(np.float32) / zoom**2
             box = boxes.fractions(boxes.around(mask), mask.shape)
             pieces.append(Instance(box, share, float(share.sum() * heat[mask].mean() ** PEAKED)))
     heaviest = max(pieces, key=lambda piece: piece.mass)
     pieces = [piece for piece in pieces if piece is heaviest or piece.mass > FAINT * heaviest.mass]
-    return sorted(_joined(pieces, binding) if join else pieces, key=lambda instance: -instance.mass)
+    return sorted(_joined(pieces, affinity) if join else pieces, key=lambda instance: -instance.mass)

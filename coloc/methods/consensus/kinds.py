@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any as Consensus
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from coloc.methods.consensus.discovery import discover
 from coloc.methods.consensus.instances import Instance
 from coloc.methods.consensus.steering import Hints
 from coloc.methods.consensus.views import View
-from coloc.settings import Consensus
 
 Sighting = tuple[list[Instance], np.ndarray]  # one image's instances, and their looks
 Look = Callable[[Concept, Sequence[View]], list[Sighting]]

@@ -7,6 +7,7 @@ import numpy as np
 
 from coloc import boxes
 from coloc.grids import cells, unit
+from coloc.jit import kernel
 
 MERGES = 29  # the last merges of the tree; each gives two regions
 
@@ -31,7 +32,7 @@ def _ward_cost(mean: np.ndarray, size: np.ndarray, a: int, b: int) -> float:
     return total * size[a] * size[b] / (size[a] + size[b])
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"})
 def ward(x: np.ndarray, width: int, merges: int) -> np.ndarray:
     """Merge adjacent clusters of a grid of vectors (n, d); return the masks joined by the last merges."""
     n = len(x)

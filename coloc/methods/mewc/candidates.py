@@ -1,11 +1,26 @@
 """MEWC's vertices: the best few of a detector's boxes (section 4.1 of the paper)."""
 
+from typing import Annotated, Literal
+
 import numpy as np
+from pydantic import Field
 from scipy.special import entr
 
 from coloc import boxes
 from coloc.backbones.cache import Features
-from coloc.settings import Candidates
+from coloc.methods.base import Method
+
+
+class Candidates(Method):
+    """The settings of a method that chooses among a detector's boxes."""
+
+    detector: Literal["detr", "faster-rcnn"] = "detr"
+    nms: Annotated[float, Field(gt=0, le=1)] = 0.5
+    ranking: Literal["objectness", "entropy"] = "objectness"
+    k: Annotated[int, Field(ge=1, le=100)] = 20
+
+    def supervision(self) -> str:
+        return "COCO boxes"
 
 
 def entropy(objectness: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -1,1 +1,0 @@
-"""Each method from images to boxes. The pipeline, the command and the API all call these."""
