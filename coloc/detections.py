@@ -8,7 +8,7 @@ import numpy as np
 
 STATUSES = ("given", "found", "unsure", "absent", "unreadable")
 TRUSTED = ("given", "found")  # what a training set holds
-PER_BOX = ("boxes", "scores", "statuses", "classes", "difficult", "truncated", "masks")
+PER_BOX = ("boxes", "scores", "statuses", "classes", "difficult", "truncated", "crowd", "masks")
 
 
 @dataclass
@@ -25,7 +25,8 @@ class Detections:
     classes: Any = ""
     difficult: Any = False
     truncated: Any = False
-    masks: Any = None  # a `coloc.masks.Mask`, where masks were asked for
+    crowd: Any = False
+    masks: Any = None  # a `coloc.mask.Mask`, where there is one
     doubt: float = 0.0  # from 0 to 1: how likely the boxes are to need correcting
     note: str = ""  # why the image is unreadable
     extra: dict[str, float] = field(default_factory=dict)  # whatever else a method measures
@@ -33,7 +34,7 @@ class Detections:
     def __post_init__(self) -> None:
         self.boxes = np.asarray(self.boxes, float).reshape(-1, 4)
         self.doubt = round(min(max(float(self.doubt), 0.0), 1.0), 3)
-        for name, kind in zip(PER_BOX[1:], (float, object, object, bool, bool, object), strict=True):
+        for name, kind in zip(PER_BOX[1:], (float, object, object, bool, bool, bool, object), strict=True):
             values = np.empty(len(self.boxes), kind)
             values[:] = getattr(self, name)
             setattr(self, name, values)

@@ -18,7 +18,18 @@ from coloc.errors import UnreadableImage
 
 pillow_heif.register_heif_opener()
 
-Source = Path | Image.Image | np.ndarray
+
+class Frame(NamedTuple):
+    """A frame of a video, kept as an image file."""
+
+    file: Path
+    clip: str
+    time: float  # in seconds
+    neighbour: Path | None  # a frame a moment away, against which motion is measured
+    keeper: object = None  # a scratch folder, which lasts while any of its frames does
+
+
+Source = Path | Frame | Image.Image | np.ndarray
 MAX_PIXELS = 170_000_000  # of one image, just under Pillow's own limit; and of all that are being decoded at once
 SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
@@ -114,7 +125,12 @@ def read(source: Source, area: float | None = None) -> Picture:
         return picture
 
 
+def path_of(source: Source) -> Path | None:
+    return source.file if isinstance(source, Frame) else source if isinstance(source, Path) else None
+
+
 def _decode(source: Source, area: float | None, stack: ExitStack) -> Picture:
+    source = source.file if isinstance(source, Frame) else source
     if isinstance(source, np.ndarray):
         return _upright(_from_array(source), 1, area)
     if isinstance(source, Image.Image):
@@ -222,8 +238,8 @@ def _range(values: np.ndarray) -> tuple[float, float]:
 
 def shape(source: Source) -> tuple[tuple[int, int], int]:
     """The upright (width, height) and the orientation; of a JPEG, from its header alone."""
-    if isinstance(source, Path) and source.suffix.lower() in (".jpg", ".jpeg"):
-        with _explained(), _file(source) as file, Image.open(file) as image:
+    if (path := path_of(source)) and path.suffix.lower() in (".jpg", ".jpeg"):
+        with _explained(), _file(path) as file, Image.open(file) as image:
             if image.format in ("JPEG", "MPO"):
                 turn = orientation(image)
                 return (image.size[::-1] if turn >= 5 else image.size), turn
@@ -232,8 +248,8 @@ def shape(source: Source) -> tuple[tuple[int, int], int]:
 
 def digest(source: Source) -> str:
     """Hash an image's content; its name and place do not count."""
-    if not isinstance(source, Path):
+    if not (path := path_of(source)):
         picture = read(source)
         return hashlib.sha256(repr(picture.size).encode() + picture.rgb.tobytes()).hexdigest()
-    with _explained(), _file(source) as file:
+    with _explained(), _file(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]

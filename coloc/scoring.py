@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from coloc import boxes
-from coloc.datasets.record import CORNERS
 
 PROTOCOLS = ("instance", "union", "no-hard")
-PAIR = ["class", "image"]
+PAIR, CORNERS = ["class", "image"], ["x0", "y0", "x1", "y1"]
 
 
 def _overlaps(predictions: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
@@ -61,12 +60,29 @@ def diagnose(predictions: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"outcome": outcome, "size": rows["size"].max()}, best.index)
 
 
-def average_precision(detections: pd.DataFrame, truth: pd.DataFrame) -> float:
-    """AP at IoU 0.5 of one class, over all recall points. Difficult instances count neither way."""
+def _right(detections: pd.DataFrame, truth: pd.DataFrame) -> np.ndarray:
+    """From the highest score down, whether each box is the first on an instance. Those on difficult ones are dropped."""
     ranked = detections.sort_values("score", ascending=False, kind="stable")
     pairs = _overlaps(ranked, truth.assign(instance_id=np.arange(len(truth))))
     matches = pairs[pairs["iou"] > 0.5].sort_values(["row", "iou"]).drop_duplicates("row", keep="last")
     right = np.isin(np.arange(len(ranked)), matches.drop_duplicates("instance_id")["row"])
-    right = np.delete(right, matches.loc[matches["difficult"], "row"])
+    return np.delete(right, matches.loc[matches["difficult"], "row"].to_numpy(int))
+
+
+def average_precision(detections: pd.DataFrame, truth: pd.DataFrame) -> float:
+    """AP at IoU 0.5 of one class, over all recall points. Difficult instances count neither way."""
+    right = _right(detections, truth)
     precision = right.cumsum() / np.arange(1, len(right) + 1)
     return float(100 * np.maximum.accumulate(precision[::-1])[::-1][right].sum() / (~truth["difficult"]).sum())
+
+
+def counts(detections: pd.DataFrame, truth: pd.DataFrame) -> np.ndarray:
+    """How many boxes are right, how many there are, and how many instances: precision's and recall's terms."""
+    right = _right(detections, truth)
+    return np.array([right.sum(), len(right), (~truth["difficult"]).sum()])
+
+
+def jaccard(ours: np.ndarray, true: np.ndarray) -> float:
+    """Of two (h, w) masks, in percent. Two empty ones agree."""
+    union = np.count_nonzero(ours | true)
+    return 100 * np.count_nonzero(ours & true) / union if union else 100.0

@@ -1,35 +1,41 @@
-"""A user's own data set: a folder for each class, with VOC XML, YOLO text or masks."""
+"""A user's own data set: a folder for each class, with labels in any format that `coloc evaluate` reads."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from coloc import images
-from coloc.datasets import labels
+import numpy as np
+
+from coloc import images, inputs
 from coloc.datasets.record import Entry
-from coloc.errors import ColocError
+from coloc.detections import Detections
+from coloc.errors import ColocError, UnreadableImage
+from coloc.formats import labels
 
 MASK_FOLDERS = ("GroundTruth", "masks")
 
 
-def read(root: Path) -> Iterator[Entry]:
-    """Labels lie beside an image as NAME.xml or NAME.txt, or as GroundTruth/NAME.png or masks/NAME.png.
+def read_group(folder: Path) -> Iterator[Entry]:
+    """Where the labels use the folder's name, those of other names are left out."""
+    paths = [path for path in inputs.find(folder) if path.parent.name not in MASK_FOLDERS]
+    has_labels = any(path.suffix.lower() in (".xml", ".txt", ".json") or path.parent.name in MASK_FOLDERS for path in inputs.walk(folder))
+    found = labels.read(folder, [path.relative_to(folder).as_posix() for path in paths]).labels if has_labels else {}
+    names = {name.casefold() for some in found.values() for name in some.classes}
+    names = {folder.name.casefold()} & names or names
+    for i, path in enumerate(paths):
+        try:
+            some = labels.fitted(found[i], *images.shape(path)) if i in found else Detections(np.zeros((0, 4)))
+        except UnreadableImage as error:
+            raise ColocError(f"{path}: {error}") from error
+        mask = next(filter(Path.is_file, (path.parent / name / f"{path.stem}.png" for name in MASK_FOLDERS)), None)
+        own = np.array([name.casefold() in names for name in some.classes], bool)
+        yield Entry(folder.name, path.relative_to(folder.parent).as_posix(), path, some[own], mask)
 
-    Where a class's labels use its folder's name, labels of other names are left out.
-    """
+
+def read(root: Path) -> list[Entry]:
     if not root.is_dir():
         raise ColocError(f"there is no folder {root}")
-    labelled = False
-    for folder in sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith(".")):
-        found = {}
-        for path in (path for path in images.find(folder) if path.parent.name not in MASK_FOLDERS):
-            masks = [path.parent / name / f"{path.stem}.png" for name in MASK_FOLDERS]
-            files = [file for file in (path.with_suffix(".xml"), path.with_suffix(".txt"), *masks) if file.is_file()]
-            found[path] = labels.read_for(path, files[0]) if files else []
-        names = {label.name.casefold() for some in found.values() for label in some}
-        names = {folder.name.casefold()} & names or names
-        for path, some in found.items():
-            some = [label for label in some if label.name.casefold() in names]
-            labelled |= bool(some)
-            yield Entry(folder.name, path.relative_to(root).as_posix(), path, some)
-    if not labelled:
+    folders = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith("."))
+    entries = [entry for folder in folders for entry in read_group(folder)]
+    if not any(len(entry.labels) for entry in entries):
         raise ColocError(f"{root} holds no labelled image: expected a subfolder for each class")
+    return entries

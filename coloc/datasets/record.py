@@ -1,22 +1,20 @@
-"""One record for every data set. On disk, its groups and its ground truth are separate files."""
+"""One record for every data set."""
 
-import csv
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from coloc import images
-from coloc.datasets.labels import Label
-from coloc.files import staged
+from coloc.detections import Detections
+from coloc.errors import ColocError, UnreadableImage
+from coloc.parallel import each
 
 if TYPE_CHECKING:
-    import pandas as pd  # slow to import, and every `dvc repro` runs `save`
+    import pandas as pd  # slow to import
 
-CORNERS = ["x0", "y0", "x1", "y1"]
-GROUPS: tuple[str, ...] = ("class", "image", "file", "sha256")
-TRUTH = ("class", "image", *Label._fields)
-TEXT = {"class": str, "image": str, "name": str}
-Groups = dict[str, dict[str, Path]]  # class -> image id -> file
+TRUTH = ("class", "image", "name", "x0", "y0", "x1", "y1", "difficult", "truncated")
 
 
 class Entry(NamedTuple):
@@ -24,48 +22,46 @@ class Entry(NamedTuple):
 
     group: str
     image: str
-    path: Path
-    labels: list[Label]
+    source: images.Source
+    labels: Detections
+    mask: Path | None = None
+    tuned: bool = False  # whether settings may be chosen on it
 
 
-def _truth(entries: Iterable[Entry]) -> list[tuple]:
-    return [(entry.group, entry.image, *label) for entry in entries for label in entry.labels]
+def require(paths: list[Path], advice: str = "") -> None:
+    if missing := [path for path in paths if not path.is_file()]:
+        raise ColocError(f"a partial copy: {len(missing)} of {len(paths)} files are missing, first {missing[0]}{advice}")
 
 
-def truth_table(entries: Iterable[Entry]) -> "pd.DataFrame":
-    """A row for each true box. `class` is the group, and `name` what its label calls it."""
-    import pandas as pd
+class Dataset:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.entries = list(entries)
+        self.groups: dict[str, list[Entry]] = {}
+        for entry in sorted(self.entries, key=lambda entry: entry.group):
+            self.groups.setdefault(entry.group, []).append(entry)
 
-    return pd.DataFrame(_truth(entries), columns=TRUTH)
+    def _rows(self) -> Iterator[tuple]:
+        for group, image, _, labels, *_ in self.entries:
+            columns = labels.classes, labels.boxes.tolist(), labels.difficult.tolist(), labels.truncated.tolist()
+            for name, box, difficult, truncated in zip(*columns, strict=True):
+                yield group, image, name, *box, difficult, truncated
 
+    @cached_property
+    def truth(self) -> "pd.DataFrame":
+        """A row for each true box. `class` is the group, and `name` what its label calls it."""
+        import pandas as pd
 
-def save(entries: list[Entry], folder: Path) -> None:
-    """Write groups.csv and truth.csv, and link each image into images/, so that no deletion reaches it."""
-    names = [f"images/{entry.image}{entry.path.suffix}" for entry in entries]
-    files = dict(zip(names, (entry.path.resolve() for entry in entries), strict=True))
-    for name, path in files.items():
-        link = folder / name
-        link.parent.mkdir(parents=True, exist_ok=True)
-        if link.is_symlink():
-            link.unlink()
-        link.symlink_to(path)
-    digests = {name: images.digest(path) for name, path in files.items()}
-    rows = [(entry.group, entry.image, name, digests[name]) for entry, name in zip(entries, names, strict=True)]
-    tables = {"groups.csv": [GROUPS, *rows], "truth.csv": [TRUTH, *_truth(entries)]}
-    for name, table in tables.items():
-        with staged(folder / name) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows(table)
+        return pd.DataFrame(self._rows(), columns=TRUTH).astype({"difficult": bool, "truncated": bool})
 
+    @cached_property
+    def digest(self) -> str:
+        """Of the groups, the images' content and the truth."""
 
-def load_groups(folder: Path) -> Groups:
-    groups: Groups = {}
-    with (folder / "groups.csv").open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            groups.setdefault(row["class"], {})[row["image"]] = folder / row["file"]
-    return groups
+        def of(entry: Entry) -> str:
+            try:
+                content = [images.digest(source) for source in (entry.source, entry.mask) if source is not None]
+            except UnreadableImage as error:
+                raise ColocError(f"{entry.source}: {error}") from error
+            return f"{entry.group} {entry.image} {entry.tuned} {content}"
 
-
-def load_truth(folder: Path) -> "pd.DataFrame":
-    import pandas as pd
-
-    return pd.read_csv(folder / "truth.csv", dtype=TEXT, keep_default_na=False)
+        return hashlib.sha256(repr([each(of, self.entries), [*self._rows()]]).encode()).hexdigest()[:16]

@@ -12,8 +12,8 @@ import skimage.data
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from coloc import boxes
-from coloc.datasets.labels import Label
 from coloc.datasets.record import Entry
+from coloc.detections import Detections
 from coloc.files import staged
 
 SIZE = (448, 336)
@@ -53,7 +53,7 @@ def _posed(piece: Image.Image, rng: np.random.Generator) -> Image.Image:
     return ImageOps.contain(piece.crop(piece.getbbox()), (side, side))
 
 
-def compose(name: str, index: int, rng: np.random.Generator) -> tuple[Image.Image, Label]:
+def compose(name: str, index: int, rng: np.random.Generator) -> tuple[Image.Image, Detections]:
     """One image of the class `name`, with the object on one side and a distractor on the other."""
     source = _photograph(BACKGROUNDS[rng.integers(len(BACKGROUNDS))])
     canvas = ImageOps.fit(source, SIZE, bleed=rng.uniform(0, 0.2), centering=(rng.random(), rng.random()))
@@ -64,7 +64,7 @@ def compose(name: str, index: int, rng: np.random.Generator) -> tuple[Image.Imag
         y = int(rng.integers(SIZE[1] - piece.height + 1))
         canvas.paste(piece, (x, y), piece)
     box = boxes.around(np.asarray(piece.getchannel("A")) > 127) + [x, y, x, y]
-    return canvas, Label(name, *box.tolist())
+    return canvas, Detections(box, SIZE, classes=name)
 
 
 def build(folder: Path, count: int = 8, training: bool = False) -> Iterator[Entry]:
@@ -74,4 +74,4 @@ def build(folder: Path, count: int = 8, training: bool = False) -> Iterator[Entr
         (canvas, label), path = compose(name, index, rng), folder / name / f"{name}-{index}.png"
         with staged(path) as draft:
             canvas.save(draft, compress_level=1)
-        yield Entry("train" if training else name, path.stem, path, [label])
+        yield Entry("train" if training else name, path.stem, path, label)

@@ -1,1 +1,1 @@
-"""What users touch: the Python API, the command, the exports and the gallery."""
+"""Label files: a module for each format, with its reader and its writer; and the folder that a run writes."""
