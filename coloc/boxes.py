@@ -64,3 +64,21 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndar
             kept.append(i)
             alive &= ~clash[i]
     return np.array(kept, int)
+
+
+def within(boxes: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Boxes in fractions of a window, cut off at its edges, and the share of each that it shows.
+
+    A fifth number of the window turns them, as `grids.turned` turns its pixels.
+    """
+    moved, turn = (boxes - np.tile(window[:2], 2)) / np.tile(window[2:4] - window[:2], 2), int(window[4:].sum())
+    seen = moved.clip(0, 1)
+    for bit, axis in ((1, 0), (2, 1)):
+        if turn & bit:
+            seen[:, [axis, axis + 2]] = 1 - seen[:, [axis + 2, axis]]
+    return seen[:, [1, 0, 3, 2]] if turn & 4 else seen, area(seen) / np.maximum(area(moved), 1e-12)
+
+
+def from_window(boxes: np.ndarray, window: np.ndarray) -> np.ndarray:
+    """Boxes in fractions of a window that is not turned, in the window's own units."""
+    return boxes * np.tile(window[2:4] - window[:2], 2) + np.tile(window[:2], 2)

@@ -67,3 +67,10 @@ def _interpolation(cells: int, size: int) -> np.ndarray:
 def resize(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Bilinear interpolation of a small (..., h, w) map to the first two sizes of `shape`."""
     return _interpolation(values.shape[-2], shape[0]) @ values @ _interpolation(values.shape[-1], shape[1]).T
+
+
+def turned(values: np.ndarray, turn: int) -> np.ndarray:
+    """An (h, w, ...) array in one of eight ways. From 0 to 7, its bits mirror it, flip it, and then transpose it."""
+    values = values[:, ::-1] if turn & 1 else values
+    values = values[::-1] if turn & 2 else values
+    return values.swapaxes(0, 1) if turn & 4 else values

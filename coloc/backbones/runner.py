@@ -19,6 +19,7 @@ from coloc.backbones import cache, devices, fingerprint
 from coloc.backbones.cache import Features
 from coloc.backbones.networks import Network
 from coloc.errors import ColocError, UnreadableImage
+from coloc.grids import turned
 from coloc.parallel import CORES, threads
 
 T = TypeVar("T")
@@ -107,7 +108,7 @@ class Photo:
         return next(self.windows(network, [None]))
 
     def windows(self, network: Network, windows: Sequence[np.ndarray | None], keep: bool = True) -> Iterator[Features]:
-        """The outputs for some parts of the image, each a box in fractions; one whose x0 exceeds its x1 is mirrored.
+        """The outputs for some parts of the image, each a box in fractions, and perhaps a number for `turned`.
 
         Windows of like size share one decoding. Without `keep`, the cache is left alone.
         """
@@ -116,7 +117,7 @@ class Photo:
         for window in windows:
             entry = cache.entry(runner.cache, setting, self._key(window)) if runner.cache and setting else None
             if not (features := entry and cache.load(entry)):
-                share = 1 if window is None else abs(np.prod(window[2:] - window[:2]))
+                share = 1 if window is None else np.prod(window[2:4] - window[:2])
                 picture = decoded(network.area * 2 ** round(-math.log2(share)))
                 features = devices.run(network, _pixels(picture, network, window), runner.device, runner.precision)
                 features["size"] = np.array(picture.size)
@@ -131,6 +132,6 @@ class Photo:
 
 
 def _pixels(picture: images.Picture, network: Network, window: np.ndarray | None) -> np.ndarray:
-    if window is not None and window[0] > window[2]:
-        return picture.pixels(network.area, network.stride, window[[2, 1, 0, 3]])[:, ::-1]
-    return picture.pixels(network.area, network.stride, window)
+    if window is None:
+        return picture.pixels(network.area, network.stride)
+    return turned(picture.pixels(network.area, network.stride, window[:4]), int(window[4:].sum()))

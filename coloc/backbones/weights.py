@@ -1,6 +1,5 @@
 """Pretrained weights, at pinned revisions of Hugging Face repositories."""
 
-import os
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,6 +7,7 @@ from tempfile import TemporaryDirectory
 import huggingface_hub
 
 from coloc.errors import ColocError
+from coloc.files import writable
 
 REVISIONS = {  # a repository that is not listed is taken as it stands at its first use
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
@@ -26,9 +26,8 @@ def _scratch() -> TemporaryDirectory[str]:
 
 def _folder() -> str:
     """Hugging Face's cache. Where that is read-only, a folder that lasts as long as this process."""
-    usual = Path(huggingface_hub.constants.HF_HUB_CACHE).absolute()
-    nearest = next(path for path in (usual, *usual.parents) if os.path.exists(path))
-    return str(usual) if os.path.isdir(nearest) and os.access(nearest, os.W_OK) else _scratch().name
+    usual = Path(huggingface_hub.constants.HF_HUB_CACHE)
+    return str(usual) if writable(usual) else _scratch().name
 
 
 def fetch(repository: str, name: str = "model.safetensors") -> Path:

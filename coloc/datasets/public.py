@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from coloc import images
+from coloc import boxes, images
 from coloc.datasets import folders
 from coloc.datasets.download import Origin, user_folder
 from coloc.datasets.record import Entry, require
@@ -18,6 +18,7 @@ DAVIS_TUNED = (
     *("bmx-trees", "breakdance", "car-shadow", "dance-twirl", "drift-straight"),
     *("kite-surf", "libby", "paragliding-launch", "parkour", "soapbox"),
 )
+SPECK = 0.02  # of the area of the largest piece's box
 DAVIS_RATE = 24  # frames a second
 STILLS = ("car-shadow", "drift-straight", "libby")
 
@@ -29,9 +30,13 @@ def _counted(paths: list[Path], count: int, root: Path) -> list[Path]:
 
 
 def _masked(group: str, source: images.Source, mask: Path, tuned: bool) -> Entry:
-    """Its true box is the one around the mask."""
-    box = replace(labels.fitted(masks.read(mask), *images.shape(source)), classes=group)
-    return Entry(group, f"{group}/{mask.stem}", source, box, mask, tuned)
+    """A video has one object. In a photo, each piece of the mask is an instance, and a speck counts as difficult."""
+    pixels = masks.foreground(mask)
+    found = boxes.components(pixels)[1]
+    found = boxes.enclose(found)[None] if isinstance(source, images.Frame) and len(found) else found
+    specks = boxes.area(found) < SPECK * boxes.area(found).max(initial=0)
+    drawn = Detections(found, pixels.shape[::-1], classes=group, difficult=specks)
+    return Entry(group, f"{group}/{mask.stem}", source, labels.fitted(drawn, *images.shape(source)), mask, tuned)
 
 
 def pascal_coseg(origin: Origin) -> Iterator[Entry]:

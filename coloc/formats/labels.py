@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -49,22 +50,27 @@ def _of_one_image(name: str, prefix: str, stated: str, found: Detections) -> Lab
     return labelled(name, found, stated and prefix + image.name)
 
 
-@cache
-def _description(folder: Path, top: Path, stamp: object) -> yolo.Description | None:
-    """The class names that lie nearest, up to two folders above the labels that the user named."""
-    for file in (folder / name for name in yolo.NAME_FILES):
+def _description(folder: Path) -> yolo.Description | None:
+    """The class names that lie in a folder of YOLO labels, or up to two folders above it."""
+    for file in (place / name for place in [folder, *folder.absolute().parents[:2]] for name in yolo.NAME_FILES):
         if file.is_file() and (found := yolo.describe(file)).names:
             return found
-    return None if folder in (top, folder.parent) else _description(folder.parent, top, stamp)
+    return None
+
+
+def class_numbers(place: Path) -> dict[str, str]:
+    """The names that YOLO labels give their numbers."""
+    texts = (file for file in inputs.walk(place, exports=True) if file.suffix == ".txt")
+    return next((found.names for file in islice(texts, 5) if (found := _description(file.parent))), {})
 
 
 def _formats(place: Path) -> Iterator[list[Labelled]]:
     """The labels in a file or folder, format by format. Of an image that has several, the first counts."""
     if not place.exists():
         raise ColocError(f"{place} does not exist")
-    root, stamp = (place if place.is_dir() else place.parent).absolute(), object()
+    root, description = (place if place.is_dir() else place.parent).absolute(), cache(_description)
     files = sorted(inputs.walk(root, exports=True)) if place.is_dir() else [place.absolute()]
-    aside = {path.parent for path in root.rglob(f"{SET_ASIDE}/{inputs.EXPORT_MARK}")} if place.is_dir() else set()
+    aside = {mark.parent for mark in root.glob(f"{SET_ASIDE}/*/{inputs.EXPORT_MARK}")} if place.is_dir() else set()
     files = [file for file in files if not aside or aside.isdisjoint(file.parents)]
 
     def named(suffix: str) -> Iterator[tuple[Path, str, str]]:
@@ -73,7 +79,7 @@ def _formats(place: Path) -> Iterator[list[Labelled]]:
             yield file, name, name.removesuffix(file.name)
 
     def text(file: Path) -> Detections:
-        return yolo.read(file, _description(file.parent, root.parent.parent, stamp))
+        return yolo.read(file, description(file.parent) or description(root))
 
     yield [one for entry in named(".xml") for one in _xml(*entry)]
     yield [one for entry in named(".json") for one in _json(*entry)]

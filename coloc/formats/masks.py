@@ -16,19 +16,21 @@ from coloc.formats.records import Item, blaming, gather, printable, shape, whole
 from coloc.mask import Mask, numbered
 from coloc.parallel import each
 
-FEW = 64  # a mask with more values than this has soft edges, or is a photograph
+FEW = 64  # a mask with more values than this has many instances or soft edges, or is a photograph
 
 
 def foreground(path: Path) -> np.ndarray:
     """The (h, w) pixels of a mask file that are not 0, in a palette's numbers or in any colour."""
     with blaming(path, "a mask"), Image.open(path) as image:
-        values = np.atleast_3d(image.convert("RGB") if len(image.getbands()) > 1 else image).max(-1)
-    counts = np.bincount(values.ravel())
-    if np.count_nonzero(counts) <= FEW or counts[0] > 0.2 * values.size and counts[-1] < 0.5 * counts[1:].sum():
+        values = np.max([*map(np.asarray, image.convert("RGB").split())], 0) if len(image.getbands()) > 1 else np.asarray(image)
+    shares = np.bincount(values.ravel()) / values.size
+    if np.count_nonzero(shares) <= FEW:
         return values != 0
-    if counts[0] + counts[-1] < 0.8 * values.size:
+    if shares[0] + shares[-1] > 0.8 and shares[-1] > shares[1:-1].sum():  # two values, and soft edges between them
+        return values > len(shares) / 2
+    if shares[0] < 0.2:
         raise ColocError(f"{path}: expected a mask, but it looks like a photograph")
-    return values > len(counts) / 2
+    return values != 0
 
 
 def read(path: Path) -> Detections:

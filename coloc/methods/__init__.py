@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from coloc.methods.base import Method
 
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {  # name: MODULE.CLASS, and the settings that the name implies
+    "consensus-plus": ("head.ConsensusPlus", {}),
     "consensus": ("consensus.Consensus", {}),
     "consensus-detector": ("detector.ConsensusDetector", {}),
     "asoc": ("asoc.Asoc", {}),

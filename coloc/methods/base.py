@@ -142,12 +142,14 @@ class Group:
                 self.held[index].memo[method] = description
         return {index: self.held[index] for index in indices if method in self.photo(index).memo}
 
-    def sample(self, method: Method, limit: int, among: Sequence[int] | None = None) -> dict[int, Photo]:
-        """`hold` at most `limit` images, drawn by content hash so that names and order do not matter."""
-        order = list(range(len(self)) if among is None else among)
-        if len(order) > limit:
-            by_digest = {self.digests()[index]: index for index in order}
-            order = [by_digest[digest] for digest in sorted(by_digest) if digest]
+    def shuffled(self, among: Sequence[int]) -> list[int]:
+        """In the order of their content's hash, so that names and order do not matter. Identical files count once."""
+        by_digest = {self.digests()[index]: index for index in among}
+        return [by_digest[digest] for digest in sorted(by_digest) if digest]
+
+    def sample(self, method: Method, limit: int) -> dict[int, Photo]:
+        """`hold` at most `limit` images."""
+        order = self.shuffled(range(len(self))) if len(self) > limit else list(range(len(self)))
         for first in range(0, len(order), limit):
             if photos := self.hold(method, sorted(order[first : first + limit])):
                 return photos

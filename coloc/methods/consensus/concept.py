@@ -1,64 +1,137 @@
-"""A concept: what a group of images shares, in a form that boxes it in any one image."""
+"""A concept: what a group of images shares, in a form that boxes it in any one image, and that can be saved."""
 
-from dataclasses import asdict, dataclass
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
-from coloc.backbones.cache import Features
+from coloc.backbones.networks import PATCHES, transformer
 from coloc.errors import ColocError
-from coloc.files import staged
-from coloc.grids import cells, floats, unit
-from coloc.methods.consensus import instances
+from coloc.files import check_writable, staged
+from coloc.grids import floats
+from coloc.methods.consensus.views import View
 
-FORMAT = "coloc-concept-1"
-
-
-def is_blank(features: Features) -> bool:
-    """Whether an image is of one colour, give or take about two levels of 255."""
-    return bool(max(map(np.ptp, cells(features["colours"]).T)) < 0.08)
+FORMAT, FORMATS = "coloc-concept-2", ("coloc-concept-1", "coloc-concept-2")
+VECTORS = ("weights", "centre", "prototype")
+NUMBERS = ("offset", "threshold", "bar", "strength", "scale", "trust", "tuned_bar")
+WIDTH = 384  # of DINOv2's tokens
 
 
-@dataclass(frozen=True)
-class Concept:
-    """A linear discriminant over DINOv2 tokens, and what its instances look like."""
+@dataclass(frozen=True, eq=False)
+class Category:
+    """One class: a linear discriminant over tokens, what its instances look like, and perhaps a head of its own."""
 
-    weights: np.ndarray  # a patch's heat is token . weights - offset
+    weights: np.ndarray  # a patch scores token . weights - offset
     offset: float
-    centre: np.ndarray  # a look is a mean token less the centre, at unit length
-    prototype: np.ndarray  # the mean look; a box scores its look . prototype
-    threshold: float  # an image whose best box scores less is absent
+    centre: np.ndarray  # an embedding is a mean token less the centre, at unit length
+    prototype: np.ndarray  # the mean embedding; a box's likeness is its embedding . prototype
+    threshold: float = 0.0  # an image whose best box is less alike is absent,
+    bar: float = 0.0  # and below this it is unsure
+    strength: float = 0.0  # of a typical best box under the shipped head; 0 if that head is not used
+    verdict: str = "shared"
+    head: Mapping[str, np.ndarray] = field(default_factory=dict)  # the weights of a head that was tuned for it,
+    scale: float = 0.0  # which sees tiles of this side, as a share of the root of an image's area; 0 for whole images
+    trust: float = 0.0  # that head's share in the boxes, from 0 to 1
+    tuned_bar: float = 0.0  # the score from which its boxes are found
+    members: frozenset[str] = frozenset()  # the digests of the images behind the prototype; not saved
 
-    def heat(self, features: Features) -> np.ndarray:
-        return floats(features["tokens"]) @ self.weights - np.float32(self.offset)
+    def score_map(self, view: View) -> np.ndarray:
+        return floats(view.features["tokens"]) @ self.weights - np.float32(self.offset)
 
-    def instances(
-        self, features: Features, sharpen: bool = True, split: bool = True, join: bool = True
-    ) -> tuple[list[instances.Instance], np.ndarray]:
-        """One image's instances, best first, and their looks (k, d)."""
-        heat = self.heat(features)
-        fine = instances.refine(heat, features["colours"], sharpen)
-        found = instances.find(fine, heat.shape, features["affinity"], split, join)
-        shares = np.array([instance.patches / instance.patches.sum() for instance in found])
-        return found, unit(shares @ cells(features["tokens"]) - self.centre)
+    def status(self, likeness: float) -> str:
+        """Of an image whose best box is so alike."""
+        if likeness < self.threshold or self.verdict == "nothing-in-common":
+            return "absent"
+        return "unsure" if likeness < self.bar or self.verdict == "unsure" else "found"
+
+    def likeness(self, embeddings: np.ndarray, digest: str = "") -> np.ndarray:
+        """Of one image's boxes, best first. No image vouches for itself."""
+        likeness, count = embeddings @ self.prototype, len(self.members)
+        if count > 1 and digest in self.members:
+            likeness = (count * likeness - embeddings @ embeddings[0]) / (count - 1)
+        return likeness
+
+
+@dataclass(frozen=True, eq=False)
+class Concept:
+    """The classes that a fit found, by name, with the backbone and the number of patches that it was fitted at."""
+
+    classes: Mapping[str, Category]
+    backbone: str = "dinov2"
+    patches: int = PATCHES
 
     def save(self, path: str | Path) -> None:
-        """Write the concept as a safetensors file, which holds numbers and no code."""
-        arrays = {name: np.array(value, np.float32) for name, value in asdict(self).items()}
-        with staged(Path(path)) as draft:
-            draft.write_bytes(safetensors.numpy.save(arrays, {"format": FORMAT}))
+        """Write a safetensors file, which holds numbers and no code. It replaces no file but a concept."""
+        check_target(path := Path(path).expanduser())
+        arrays, listed = {}, []
+        for k, (name, category) in enumerate(self.classes.items()):
+            arrays |= {f"{k}.{key}": np.array(getattr(category, key), np.float32) for key in VECTORS + NUMBERS}
+            arrays |= {f"{k}.head.{key}": values for key, values in category.head.items()}
+            listed.append({"name": name, "verdict": category.verdict})
+        about = {"format": FORMAT, "backbone": self.backbone, "patches": str(self.patches), "classes": json.dumps(listed)}
+        with staged(path) as draft:
+            draft.write_bytes(safetensors.numpy.save(arrays, about))
 
     @classmethod
     def load(cls, path: str | Path) -> "Concept":
+        """Of either format. The one class of format 1 has no name."""
+        try:
+            with safetensors.safe_open(Path(path).expanduser(), "numpy") as file:
+                about, arrays = file.metadata() or {}, {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            if about.get("format") not in FORMATS:
+                raise ColocError(f"{path}: its format is {about.get('format')}, and this version reads up to {FORMAT}")
+            if about["format"] != FORMAT:
+                return cls({"": _category(arrays, "shared", WIDTH)})
+            backbone, patches = transformer(about["backbone"]).name, int(about["patches"])
+            width = WIDTH if backbone == "dinov2" else len(arrays["0.weights"])
+            listed = enumerate(json.loads(about["classes"]))
+            classes = {str(one["name"]): _category(_below(arrays, f"{k}."), one["verdict"], width) for k, one in listed}
+            if not classes or not 64 <= patches <= 2500:
+                raise ValueError("it has no class, or no valid number of patches")
+            return cls(classes, backbone, patches)
+        except (OSError, safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+            problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ColocError(f"{path}: not a saved concept, or a damaged one ({problem})") from error
+
+    @classmethod
+    def merged(cls, concepts: Sequence["Concept"]) -> "Concept":
+        """Several concepts as one, with all their classes."""
+        names = [name for concept in concepts for name in concept.classes]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ColocError(f"two of the concepts have a class called {twice[0]!r}")
+        if len({(concept.backbone, concept.patches) for concept in concepts}) > 1:
+            raise ColocError("the concepts were fitted with different backbones or patches; apply them one at a time")
+        return replace(concepts[0], classes={k: v for concept in concepts for k, v in concept.classes.items()})
+
+
+def _below(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    return {key.removeprefix(prefix): values for key, values in arrays.items() if key.startswith(prefix)}
+
+
+def _category(arrays: Mapping[str, np.ndarray], verdict: str, width: int) -> Category:
+    for key, values in arrays.items():
+        if not np.isfinite(values).all():
+            raise ValueError(f"its {key} is not finite")
+    for key in VECTORS:
+        if arrays[key].shape != (width,) or not arrays[key].any():
+            raise ValueError(f"expected its {key} to be {width} numbers, not all 0")
+    values: dict[str, Any] = {key: arrays[key].astype(np.float32) for key in VECTORS}
+    values |= {key: float(arrays[key].item()) for key in NUMBERS if key in arrays or key in ("offset", "threshold")}
+    return Category(**values, verdict=verdict, head=_below(arrays, "head."))
+
+
+def check_target(path: Path) -> None:
+    """Refuse a place where a concept cannot be saved, or would replace something else."""
+    check_writable(path.parent, path)
+    if path.exists() or path.is_symlink():
         try:
             with safetensors.safe_open(path, "numpy") as file:
-                version = (file.metadata() or {}).get("format")
-                if version != FORMAT:
-                    raise ColocError(f"{path}: its format is {version}, and this version reads {FORMAT}")
-                get = file.get_tensor
-                return cls(
-                    get("weights"), float(get("offset")), get("centre"), get("prototype"), float(get("threshold"))
-                )
-        except (OSError, safetensors.SafetensorError) as error:
-            raise ColocError(f"{path}: not a saved concept ({error})") from error
+                if (file.metadata() or {}).get("format", "").startswith("coloc-concept-"):
+                    return
+        except (OSError, safetensors.SafetensorError):
+            pass
+        raise ColocError(f"{path} exists and is not a concept, so it is not replaced; name another file")

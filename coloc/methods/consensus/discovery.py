@@ -1,28 +1,28 @@
 """Find what a group shares: a clique of regions, grown to whole objects, then a discriminant."""
 
 from collections.abc import Sequence
-from typing import Any as Consensus
 
 import numpy as np
 
 from coloc.cliques.graph import DotGraph
 from coloc.cliques.sweep import best_climb, climb
-from coloc.grids import cells, moments
-from coloc.methods.consensus.concept import Concept
-from coloc.methods.consensus.steering import Hints, like_example, unlike
-from coloc.methods.consensus.views import View, changing, generic_mean
+from coloc.grids import moments, unit
+from coloc.methods.consensus.regions import Regions
+from coloc.methods.consensus.views import View
+from coloc.parallel import each
 
-STARTS = 12  # images whose three strongest regions each start a search
-RIDGE = 8  # in units of the tokens' mean variance
-OWN_SAY = 2.0  # a region's own weight counts as much as this many images that agree with it
-FEW = 1.5  # salience keeps a power of FEW / images while the clique grows
-SLACK = 0.02  # wholes agree as well as their parts do; growth that loses more has spread to the scene
+STARTS = 12  # images whose three strongest regions each start a search. More only cost time
+RIDGE = 14  # in units of the tokens' mean variance. Less fits the regions' faults, and more blurs like classes
+OWN_WEIGHT = 2.0  # a region's own weight counts as much as this many images that agree with it. It steers small groups
+FEW = 1.5  # salience keeps a power of FEW / images while the clique grows, since few images also share their scene
+GROWTH = (0, 0.2)  # the powers of salience at which growth is tried, from the boldest
+SLACK = (0.01, 0.035)  # wholes agree as well as their parts; growth that loses this much has begun, or has ended, as a scene
 
 
-def _graph(looks: Sequence[np.ndarray], weights: Sequence[np.ndarray]) -> DotGraph:
-    """Looks times their weights. One more coordinate, alike for all, lets weight count by itself."""
-    own = np.sqrt(OWN_SAY / len(looks))
-    return DotGraph([np.c_[x, np.full(len(x), own)] * w[:, None] for x, w in zip(looks, weights, strict=True)])
+def _graph(embeddings: Sequence[np.ndarray], weights: Sequence[np.ndarray]) -> DotGraph:
+    """Embeddings times their weights. One more coordinate, alike for all, lets weight count by itself."""
+    own = np.sqrt(OWN_WEIGHT / len(embeddings))
+    return DotGraph([np.c_[x, np.full(len(x), own)] * w[:, None] for x, w in zip(embeddings, weights, strict=True)])
 
 
 def starts(graph: DotGraph, rankings: Sequence[range | np.ndarray]) -> list[int]:
@@ -32,58 +32,44 @@ def starts(graph: DotGraph, rankings: Sequence[range | np.ndarray]) -> list[int]
 
 
 def choose(
-    views: Sequence[View], looks: Sequence[np.ndarray], prior: Sequence[np.ndarray], settings: Consensus
-) -> np.ndarray:
-    """One region of each image.
+    regions: Sequence[Regions], priors: Sequence[np.ndarray], centre: np.ndarray, salience: bool = True, grow: bool = True
+) -> list[np.ndarray]:
+    """The mask of one region of each image, from 0 to 1. `priors` weigh the regions.
 
     The first clique favours salient regions, which finds the object, but often only its head. The
     second starts from it and all but forgets salience, so it settles on the nearest whole thing.
+    Where it may have spread to the scene instead, the two are mixed, so that no rounding can tip the result.
     """
 
     def weights(power: float) -> list[np.ndarray]:
-        power *= settings.salience
-        return [v.regions.wholeness * v.regions.salience**power * p for v, p in zip(views, prior, strict=True)]
+        return [r.wholeness * r.salience ** (power if salience else 0) * p for r, p in zip(regions, priors, strict=True)]
 
-    first = weights(1)
-    if len(views) == 1:
-        return np.array([first[0].argmax()])
-    graph, flat = _graph(looks, first), np.concatenate(looks)
+    first, embeddings = weights(1), [unit(some.means - centre) for some in regions]
+    if len(regions) == 1:
+        return [regions[0].masks[first[0].argmax()]]
+    graph, flat = _graph(embeddings, first), np.concatenate(embeddings)
     clique = best_climb(graph, starts(graph, [np.argsort(-w) for w in first]))
-    for power in (0, 0.15, 0.4) if settings.grow else ():
-        grown = climb(_graph(looks, weights(max(power, FEW / len(views)))), graph.vectors[clique].sum(0))[0]
-        if np.linalg.norm(flat[grown].mean(0)) > (1 - SLACK) * np.linalg.norm(flat[clique].mean(0)):
-            return grown - graph.offsets[:-1]
-    return clique - graph.offsets[:-1]
+    mixture, left = [], 1.0
+    for power in GROWTH if grow else ():
+        grown = climb(_graph(embeddings, weights(max(power, FEW / len(regions)))), graph.vectors[clique].sum(0))[0]
+        loss = 1 - np.linalg.norm(flat[grown].mean(0)) / np.linalg.norm(flat[clique].mean(0))
+        mixture.append((share := left * float(np.interp(loss, SLACK, [1, 0])), grown))
+        if not (left := left - share):
+            break
+    mixture.append((left, clique))
+    return [
+        np.sum([share * some.masks[vertices[i] - graph.offsets[i]] for share, vertices in mixture], 0)
+        for i, some in enumerate(regions)
+    ]
 
 
-def discriminant(views: Sequence[View], masks: Sequence[np.ndarray]) -> Concept:
-    """Ridge regression from tokens to the masks, scaled to a mean of 1 inside them and 0 outside."""
-    centre = generic_mean()
-    grids, width = [view.features["tokens"] for view in views], len(centre)
-    mean, covariance = moments(grids)
-    inside = np.sum([mask @ cells(grid) for grid, mask in zip(grids, masks, strict=True)], 0, float)
-    n, chosen = sum(map(len, masks)), sum(mask.sum() for mask in masks)
-    outside = (n * mean - inside) / (n - chosen)
+def discriminant(views: Sequence[View], masks: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
+    """Ridge regression from tokens to the masks: weights and an offset, for a mean of 1 inside them and 0 outside."""
+    mean, covariance = moments([view.features["tokens"] for view in views])
+    inside = np.sum(each(lambda view, mask: mask.astype(np.float32) @ view.tokens, views, masks), 0, float)
+    n, chosen = sum(map(len, masks)), sum(float(mask.sum()) for mask in masks)
+    outside = (n * mean - inside) / max(n - chosen, 1)
     gap = inside / chosen - outside
-    weights = np.linalg.solve(covariance + RIDGE * np.trace(covariance) / width * np.eye(width), gap)
+    weights = np.linalg.solve(covariance + RIDGE * np.trace(covariance) / len(mean) * np.eye(len(mean)), gap)
     weights /= gap @ weights
-    return Concept(weights.astype(np.float32), float(np.float32(outside @ weights)), centre, 0 * centre, 0.0)
-
-
-def discover(
-    views: Sequence[View], prior: Sequence[np.ndarray], settings: Consensus, hints: Hints = Hints()
-) -> tuple[Concept, list[np.ndarray]]:
-    """The concept of some distinct images, with no prototype yet, and each image's chosen mask.
-
-    `prior` weighs each image's regions.
-    """
-    centre = (np.mean([view.mean for view in views], 0) + generic_mean()) / 2
-    looks = [view.looks(centre) for view in views]
-    prior = [a * b for a, b in zip(prior, changing(views), strict=True)]
-    if hints.example:
-        prior = [p * like_example(v, x, hints.example, centre) for p, v, x in zip(prior, views, looks, strict=True)]
-    if hints.without:
-        prior = [a * b for a, b in zip(prior, unlike(looks, hints.without, centre), strict=True)]
-    masks = [view.regions.masks[k] for view, k in zip(views, choose(views, looks, prior, settings), strict=True)]
-    empty = [np.zeros(view.features["attention"].size, bool) for view in hints.without]
-    return discriminant([*views, *hints.without], masks + empty), masks
+    return weights.astype(np.float32), float(np.float32(outside @ weights))

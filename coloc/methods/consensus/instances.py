@@ -1,4 +1,4 @@
-"""From a heat map over patches to boxes: sharpen it, threshold it, part touching instances and join broken ones."""
+"""From a score map over patches to boxes: sharpen it, threshold it, part touching instances and join broken ones."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,13 +10,15 @@ from coloc import boxes
 from coloc.grids import floats, resize
 from coloc.jit import kernel
 
-THRESHOLD = 0.67  # of the image's peak heat, for an object that fills an eighth of the image
+THRESHOLD = 0.64  # of the image's peak score, for an object of the USUAL share. Higher gives parts, and lower halos
+USUAL = 1 / 8
 BY_SIZE = 0.06  # small objects bleed and large ones fade, so the threshold falls with area to this power
-COLOUR = 0.13  # the difference of normalized RGB at which a neighbour's say falls to a quarter
-CUT = 0.14  # two pieces are two instances if the normalized cut between them costs less
-PEAKED = 8  # instances rank by area times their mean heat to this power
-FAINT = 0.03  # a piece needs this share of the heaviest one's mass
-MOST = 12  # components looked at
+COLOUR = 0.13  # the difference of normalized RGB at which a neighbour's weight falls to a quarter
+CUT = 0.14  # two pieces are two instances if the normalized cut between them costs less. Higher parts bodies
+PEAKED = 4  # instances rank by area times their mean score to this power. Lower prefers large, faint things
+FAINT = 0.03  # a piece needs this share of the heaviest one's mass. Lower finds more, and more that is wrong
+MOST, CUTS = 12, 4  # components that are examined, and cuts within cuts. They bound the time
+PEAK = 0.995  # the quantile that stands for an image's peak score
 
 
 class Instance(NamedTuple):
@@ -26,10 +28,10 @@ class Instance(NamedTuple):
 
 
 @kernel(fastmath=True)
-def _bilateral(heat: np.ndarray, colours: np.ndarray) -> np.ndarray:
+def _bilateral(scores: np.ndarray, colours: np.ndarray) -> np.ndarray:
     """Average each cell with the cells of like colour among 7 x 7 around it, three cells apart."""
-    height, width = heat.shape
-    out = np.empty_like(heat)
+    height, width = scores.shape
+    out = np.empty_like(scores)
     for y, x in np.ndindex(height, width):
         total, weights = np.float32(0), np.float32(0)
         for v in range(max(y - 9, y % 3), min(y + 10, height), 3):
@@ -38,22 +40,28 @@ def _bilateral(heat: np.ndarray, colours: np.ndarray) -> np.ndarray:
                 for c in range(3):
                     distance += (colours[y, x, c] - colours[v, u, c]) ** 2
                 weight = np.float32(1) / (distance * distance)
-                total, weights = total + weight * heat[v, u], weights + weight
+                total, weights = total + weight * scores[v, u], weights + weight
         out[y, x] = total / weights
     return out
 
 
-def refine(heat: np.ndarray, colours: np.ndarray, sharpen: bool = True) -> np.ndarray:
-    """Bring (h, w) heat to the size of `colours`, with a peak of 1.
+def refine(scores: np.ndarray, colours: np.ndarray, sharpen: bool = True) -> np.ndarray:
+    """Bring an (h, w) score map to the size of `colours`, with a peak of 1.
 
-    A token bleeds into the patches around it. Those have the background's colours, so they cool down.
+    A token bleeds into the patches around it. Those have the background's colours, so their scores fall.
     """
-    heat = resize(heat, colours.shape)
+    scores = resize(scores, colours.shape)
     if sharpen:
-        heat = 0.25 * heat + 0.75 * _bilateral(heat, floats(colours) / np.float32(COLOUR))
-    if heat.max() <= 0:  # nothing here is like the object, but there is still a best guess
-        heat -= heat.min()
-    return heat / max(float(np.quantile(heat, 0.995)), 0.1 * float(heat.max()), 1e-9)
+        scores = _bilateral(scores, floats(colours) / np.float32(COLOUR))
+    return relative(scores)
+
+
+def relative(scores: np.ndarray) -> np.ndarray:
+    """Scaled to a peak of 1."""
+    if scores.max() <= 0:  # nothing here is like the object, but there is still a best guess
+        scores = scores - scores.min()
+    rank = int(PEAK * (scores.size - 1) + 0.5)
+    return scores / max(float(np.partition(scores.ravel(), rank)[rank]), float(scores.max()) / 10, 1e-9)
 
 
 def normalized_cut(affinity: np.ndarray) -> tuple[np.ndarray, float]:
@@ -100,19 +108,19 @@ def _joined(pieces: list[Instance], affinity: np.ndarray) -> list[Instance]:
 
 
 def find(
-    heat: np.ndarray, grid: tuple[int, ...], affinity: np.ndarray, split: bool = True, join: bool = True
+    scores: np.ndarray, grid: tuple[int, ...], affinity: np.ndarray, split: bool = True, join: bool = True
 ) -> list[Instance]:
-    """The instances in a refined heat map, heaviest first. There is at least one."""
-    zoom = len(heat) // grid[0]
+    """The instances in a refined score map, heaviest first. There is at least one."""
+    zoom = len(scores) // grid[0]
     patch = np.arange(len(affinity)).reshape(grid).repeat(zoom, 0).repeat(zoom, 1)
-    threshold = THRESHOLD / (8 * max((heat > THRESHOLD).mean(), 0.005)) ** BY_SIZE
-    labels, _ = ndimage.label(heat >= min(threshold, heat.max()))
+    threshold = THRESHOLD / (max((scores > THRESHOLD).mean(), 1 - PEAK) / USUAL) ** BY_SIZE
+    labels, _ = ndimage.label(scores >= min(threshold, scores.max()))
     pieces, affinity = [], floats(affinity)
-    for label in np.argsort(-np.bincount(labels.ravel(), heat.ravel())[1:])[:MOST] + 1:
-        for mask in _parted(labels == label, patch, affinity, 4 * split):
+    for label in np.argsort(-np.bincount(labels.ravel(), scores.ravel())[1:])[:MOST] + 1:
+        for mask in _parted(labels == label, patch, affinity, CUTS if split else 0):
             share = np.bincount(patch[mask], minlength=len(affinity)).astype(np.float32) / zoom**2
             box = boxes.fractions(boxes.around(mask), mask.shape)
-            pieces.append(Instance(box, share, float(share.sum() * heat[mask].mean() ** PEAKED)))
+            pieces.append(Instance(box, share, float(share.sum() * scores[mask].mean() ** PEAKED)))
     heaviest = max(pieces, key=lambda piece: piece.mass)
     pieces = [piece for piece in pieces if piece is heaviest or piece.mass > FAINT * heaviest.mass]
     return sorted(_joined(pieces, affinity) if join else pieces, key=lambda instance: -instance.mass)

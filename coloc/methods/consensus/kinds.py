@@ -1,67 +1,58 @@
-"""The concepts of a group, strongest first, and the verdict on the group."""
-
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any as Consensus
-from typing import NamedTuple
+"""The kinds of thing in a group: telling whether there are several, and sorting images into them."""
 
 import numpy as np
+from scipy.cluster import hierarchy
 
-from coloc.methods.consensus import presence
-from coloc.methods.consensus.concept import Concept
-from coloc.methods.consensus.discovery import discover
-from coloc.methods.consensus.instances import Instance
-from coloc.methods.consensus.steering import Hints
-from coloc.methods.consensus.views import View
+from coloc.grids import unit
+from coloc.methods.consensus.presence import agreement
 
-Sighting = tuple[list[Instance], np.ndarray]  # one image's instances, and their looks
-Look = Callable[[Concept, Sequence[View]], list[Sighting]]
-
-
-class Kind(NamedTuple):
-    concept: Concept
-    verdict: str
-    sightings: list[Sighting]
-    judged: presence.Presence
-    masks: dict[int, np.ndarray]  # the clique's region in each image that it was fitted on
+FEWEST, LEAST_SHARE = 3, 0.12  # images that make a kind, and their share of the group. Fewer are strangers
+COHESION = 0.28  # the least mean cosine within a kind
+GAP, BY_CHANCE = 0.255, 0.3  # by which kinds agree better within than across, and more over the number of images
+MOST = 12  # kinds that `auto` considers
 
 
-def kinds(views: Sequence[View], settings: Consensus, hints: Hints, look: Look) -> Iterator[Kind]:
-    """Yield concepts of some distinct images without end. `look` applies a concept to images.
+def apart(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two sets of embeddings agree within themselves far better than with each other.
 
-    In a group of two kinds, the second concept is the other kind. Otherwise it is what the images
-    still share once the first is covered up, such as the riders of bicycles.
+    The views of one class, such as sailing boats and ships, stay under the bar; so do cats and dogs.
     """
-    prior, everyone = [np.ones(len(view.regions.masks)) for view in views], np.ones(len(views), bool)
-
-    def fit(among: np.ndarray, rivals: np.ndarray | None = None, hints: Hints = hints) -> Kind:
-        chosen = np.flatnonzero(among).tolist()
-        concept, masks = discover([views[i] for i in chosen], [prior[i] for i in chosen], settings, hints)
-        sightings = look(concept, views)
-        judged = presence.judge(_best_looks(sightings), among, rivals)
-        verdict = "shared" if presence.coherent(_best_looks(sightings)[among]) else "nothing-in-common"
-        concept = replace(concept, prototype=judged.prototype, threshold=float(np.float32(judged.threshold)))
-        return Kind(concept, verdict, sightings, judged, dict(zip(chosen, masks, strict=True)))
-
-    while True:
-        found = [first := fit(everyone)]
-        looks = _best_looks(first.sightings)
-        rivals = presence.second_kind(
-            looks, hints.example.inside.mean(0) - first.concept.centre if hints.example else None
-        )
-        rest = rivals if rivals.any() else ~first.judged.members
-        if rest.sum() >= max(presence.FEWEST, 0.15 * len(views)) and (rivals.any() or first.verdict == "shared"):
-            found, other = [fit(~rest, rivals)], fit(rest, ~rest, Hints())
-            apart = other.verdict == "shared" and presence.apart(looks[~rest], _best_looks(other.sightings)[rest])
-            if rivals.any() or apart:
-                found = [kind._replace(verdict="mixed") for kind in (found[0], other)]
-        for kind in found:
-            yield kind
-            for view, weights in zip(views, prior, strict=True):
-                hot = kind.concept.heat(view.features) > 0.7
-                weights *= (1 - view.regions.average(hot)).clip(0.03) ** 2
-                weights *= view.regions.salience  # or else the background would be next
+    within = [agreement(x, np.ones(len(x), bool)).mean() for x in (a, b)]
+    gap = np.sqrt(abs(within[0] * within[1])) - a.mean(0) @ b.mean(0)
+    return bool(min(within) > COHESION and gap > GAP + BY_CHANCE / (len(a) + len(b)))
 
 
-def _best_looks(sightings: Sequence[Sighting]) -> np.ndarray:
-    return np.array([looks[0] for _, looks in sightings])
+def enough(count: int, total: int) -> bool:
+    return count >= max(FEWEST, LEAST_SHARE * total)
+
+
+def cluster(embeddings: np.ndarray, count: int) -> np.ndarray:
+    """Each embedding's cluster, from 0 for the largest: Ward's, then settled by spherical k-means."""
+    if len(embeddings) <= count:
+        return np.arange(len(embeddings))
+    labels = hierarchy.fcluster(hierarchy.ward(embeddings), count, "maxclust") - 1
+    for _ in range(10):
+        centres = unit(np.array([embeddings[labels == k].sum(0) for k in np.unique(labels)]))
+        labels = (embeddings @ centres.T).argmax(1)
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+
+
+def separate(embeddings: np.ndarray, total: int) -> list[np.ndarray]:
+    """The positions of each kind among some embeddings: the most clusters that are all large enough and apart."""
+    for count in range(min(int(1 / LEAST_SHARE), len(embeddings) // FEWEST), 1, -1):
+        labels = cluster(embeddings, count)
+        parts = [np.flatnonzero(labels == k) for k in np.unique(labels)]
+        if all(enough(len(part), total) for part in parts) and all(
+            apart(embeddings[a], embeddings[b]) for k, a in enumerate(parts) for b in parts[:k]
+        ):
+            return parts
+    return [np.arange(len(embeddings))]
+
+
+def silhouette(embeddings: np.ndarray, labels: np.ndarray) -> float:
+    """Rousseeuw's mean silhouette, under the cosine distance."""
+    distances = 1 - np.array([agreement(embeddings, labels == k) for k in range(labels.max() + 1)]).T
+    own = distances[np.arange(len(labels)), labels].copy()
+    distances[np.arange(len(labels)), labels] = np.inf
+    widths = (distances.min(1) - own) / np.maximum(distances.min(1), own).clip(1e-9)
+    return float(np.where(np.bincount(labels)[labels] > 1, widths, 0).mean())

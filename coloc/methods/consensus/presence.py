@@ -1,76 +1,77 @@
 """Which images hold the object, and whether the group shares one at all.
 
-Everything is read off the looks of each image's best box: unit vectors, centred on the generic mean.
+Most is read off the embeddings of each image's best box: unit vectors, centred on the generic mean.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from coloc.grids import unit
+from coloc.grids import floats
+from coloc.methods.consensus.views import View
 
-PRESENT = 0.52  # an image holds the object if it scores this share of the members' median
-FEWEST = 3  # images that make a kind
+PRESENT = 0.52  # an image holds the object if it scores this share of the members' median. Higher drops odd views
+OUTLYING = 3  # deviations below the median from which it is unsure. Fewer catch more near kinds, and more members
+LEAST_GAP = 0.25  # the share of the median by which it must also fall short, since near-copies hardly deviate
+UNRELATED, BY_CHANCE = 0.25, 0.15  # how well the cores of unrelated photos agree, and more over the root of their number
+BLENDS = 1.1  # the `blending` from which a thing is no object. Lower doubts furniture, and higher passes landscapes
+INSIDE = 0.6  # of a score map's peak
 
 
 class Presence(NamedTuple):
     members: np.ndarray  # the images that hold the object
     scores: np.ndarray  # each image's mean cosine to the other members
-    prototype: np.ndarray
-    threshold: float
+    threshold: float  # below which an image is absent
+    bar: float  # below which it is unsure
 
 
-def agreement(looks: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """Each look's mean cosine to the members other than itself; 1 if there are none."""
-    others = members.sum() - members
-    return np.where(others, (looks @ looks[members].sum(0) - members) / np.maximum(others, 1), 1)
+def agreement(embeddings: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Each embedding's mean cosine to the members other than itself; 1 if there are none."""
+    own = members.astype(int)
+    others = own.sum() - own
+    return np.where(others, (embeddings @ embeddings[members].sum(0) - own) / np.maximum(others, 1), 1)
 
 
-def _core(looks: np.ndarray) -> np.ndarray:
-    """The bare majority of the looks that agree best."""
-    members = np.ones(len(looks), bool)
+def _core(embeddings: np.ndarray) -> np.ndarray:
+    """The bare majority of the embeddings that agree best."""
+    members = np.ones(len(embeddings), bool)
     for _ in range(3):
-        members = np.argsort(np.argsort(-agreement(looks, members), kind="stable")) < len(looks) // 2 + 1
+        members = np.argsort(np.argsort(-agreement(embeddings, members), kind="stable")) <= len(embeddings) // 2
     return members
 
 
-def judge(looks: np.ndarray, among: np.ndarray, rivals: np.ndarray | None = None) -> Presence:
-    """Grow the members from the core of `among`. The threshold stays clear of `rivals`, another kind."""
-    members = among.copy()
-    members[among] = _core(looks[among])
+def judge(embeddings: np.ndarray, among: np.ndarray, rivals: np.ndarray | None = None) -> Presence:
+    """Grow the members from the core of `among`. The threshold stays clear of `rivals`, the images of other kinds."""
+    members, eligible = among.copy(), np.ones_like(among) if rivals is None else among | ~rivals
+    members[among] = _core(embeddings[among])
     for _ in range(5):
-        scores = agreement(looks, members)
+        scores = agreement(embeddings, members)
         typical = float(np.median(scores[members]))
         threshold = min(PRESENT * typical, typical)
         if rivals is not None and rivals.any():
-            threshold = max(threshold, (typical + float(np.median(scores[rivals]))) / 2)
-        members = (scores >= threshold) | (scores == scores.max())
-    return Presence(members, scores, looks[members].mean(0), threshold)
+            threshold = max(threshold, (typical + float(np.quantile(scores[rivals], 0.75))) / 2)
+        present = scores[members | eligible & (scores >= threshold)]
+        deviation = (np.quantile(present, 0.5) - np.quantile(present, 0.25)) / 0.675  # as a normal distribution's
+        bar = max(threshold, typical - max(OUTLYING * deviation, LEAST_GAP * typical)) if len(present) >= 8 else threshold
+        members = eligible & ((scores >= bar) | (scores == scores[eligible].max()))
+    return Presence(members, scores, threshold, bar)
 
 
-def coherent(looks: np.ndarray) -> bool:
+def coherent(embeddings: np.ndarray) -> bool:
     """Whether the core agrees better than the best boxes of unrelated photographs do."""
-    core = _core(looks)
-    return bool(agreement(looks, core)[core].mean() > 0.25 + 0.15 / np.sqrt(len(looks)))
+    core = _core(embeddings)
+    return bool(agreement(embeddings, core)[core].mean() > UNRELATED + BY_CHANCE / np.sqrt(len(embeddings)))
 
 
-def apart(a: np.ndarray, b: np.ndarray) -> bool:
-    """Whether two sets of looks agree within themselves far better than with each other.
+def blending(view: View, inside: np.ndarray, centre: np.ndarray) -> float:
+    """How little some patches stand out as an object. It is the sum of three signs, each from 0 to about 1.
 
-    The views of one class, such as sailing boats and ships, stay under the bar; so do cats and dogs.
+    They look like the rest of the image; they exchange attention with it; and they lie along its border.
     """
-    within = [agreement(x, np.ones(len(x), bool)).mean() for x in (a, b)]
-    gap = np.sqrt(abs(within[0] * within[1])) - a.mean(0) @ b.mean(0)
-    return bool(min(within) > 0.28 and gap > 0.255 + 0.3 / (len(a) + len(b)))
-
-
-def second_kind(looks: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
-    """If the looks fall into two kinds, the rarer one, or the one less like the direction `wanted`."""
-    side = np.linalg.svd(looks - looks.mean(0), full_matrices=False)[0][:, 0] > 0
-    for _ in range(8):
-        side = looks @ (unit(looks[side].sum(0)) - unit(looks[~side].sum(0))) > 0
-    if min(side.sum(), (~side).sum()) < max(FEWEST, 0.15 * len(looks)) or not apart(looks[side], looks[~side]):
-        return np.zeros(len(looks), bool)
-    if wanted is not None:
-        return min(side, ~side, key=lambda part: unit(looks[part].sum(0)) @ wanted)
-    return min(side, ~side, key=lambda part: (part.sum(), np.linalg.norm(looks[part].sum(0))))
+    if inside.all():
+        return 3.0
+    sides = np.stack([inside.ravel(), ~inside.ravel()]).astype(np.float32)
+    own, rest = view.embed(sides, centre)
+    flows = sides @ floats(view.features["affinity"]) @ sides.T / sides.sum(1, keepdims=True)
+    border = np.r_[inside[0], inside[-1], inside[1:-1, 0], inside[1:-1, -1]]
+    return float(own @ rest + flows[0, 1] + flows[1, 0] + border.mean())

@@ -9,18 +9,29 @@ from coloc import boxes
 from coloc.grids import cells, unit
 from coloc.jit import kernel
 
-MERGES = 29  # the last merges of the tree; each gives two regions
+MERGES = 29  # the last merges of the tree; each gives two regions. More reach smaller objects, and more parts
+BORDER = 4  # how much contact with the image's border a salient region may have. More lets backgrounds in
+ATTENTION = 0.25  # the power of the class token's attention in salience. More prefers heads to bodies
+ATTENDED = 1.5  # times the mean attention, beyond which a region gains nothing
+CLOSURE = 0.55  # the power of a region's share of what resembles it. More prefers wholes, and then scenes
+COMPACT = 0.12  # the power of its short side over its long one. More holds back horizons, and poles too
 
 
 class Regions(NamedTuple):
     masks: np.ndarray  # (k, patches)
     means: np.ndarray  # (k, d) mean tokens
-    salience: np.ndarray  # (k,) away from the border, and looked at by the class token
+    salience: np.ndarray  # (k,) away from the border, and attended to by the class token
     wholeness: np.ndarray  # (k,) compact, and leaving out little that resembles it
 
     def average(self, values: np.ndarray) -> np.ndarray:
         """The mean of a map over the patches within each region."""
         return self.masks @ values.astype(np.float32).ravel() / self.masks.sum(1)
+
+    def extended(self, masks: np.ndarray, tokens: np.ndarray) -> "Regions":
+        """With some more (k, patches), which count as the best of the others in salience and in wholeness."""
+        means, best = masks @ tokens / masks.sum(1, keepdims=True), np.ones(len(masks))
+        more = masks, means.astype(np.float32), best * self.salience.max(), best * self.wholeness.max()
+        return Regions(*map(np.concatenate, zip(self, more, strict=True)))
 
 
 @numba.njit(inline="always")  # as a callee, its sum could be ordered anew when loaded from numba's cache
@@ -65,14 +76,13 @@ def propose(tokens: np.ndarray, attention: np.ndarray) -> Regions:
     members, area = masks.astype(np.float32), masks.sum(1, dtype=np.float32)
 
     border = np.pad(np.zeros(np.subtract(grid, 2), np.float32), 1, constant_values=1).ravel()
-    inland = np.exp(-((members @ border) ** 2) / area / 4)
-    attention = np.minimum(attention, np.quantile(attention, 0.99)).ravel()
-    looked_at = np.minimum(members @ attention / area / attention.mean(), 1.5)
+    inland = np.exp(-((members @ border) ** 2) / area / BORDER)
+    attended = np.minimum(members @ attention.ravel() / area / attention.mean(), ATTENDED)
 
     centred = unit(x - x.mean(0) / 2)
-    flow = members @ np.maximum(centred @ centred.T - 0.2, 0)
+    flow = members @ np.maximum(centred @ centred.T, 0)
     closed = (flow * members).sum(1) / flow.sum(1)
     extents = boxes.around(masks.reshape(-1, *grid))
     sides = extents[:, 2:] - extents[:, :2]
     compact = sides.min(1) / sides.max(1)
-    return Regions(masks, members @ x / area[:, None], inland * looked_at**0.25, closed**0.48 * compact**0.12)
+    return Regions(masks, members @ x / area[:, None], inland * attended**ATTENTION, closed**CLOSURE * compact**COMPACT)

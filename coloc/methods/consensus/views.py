@@ -1,9 +1,7 @@
-"""Images as the search sees them, and what their pixels alone say: which are copies, and what never moves."""
+"""An image as Consensus sees it."""
 
-from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -11,49 +9,47 @@ from coloc.backbones.cache import Features
 from coloc.grids import cells, floats, resize, unit
 from coloc.methods.consensus.regions import Regions, propose
 
-GENERIC_MEAN = Path(__file__).parents[2] / "constants" / "generic_mean.txt"
+LAYOUT = 24  # cells along each side of an image's colours in small
+FLAT = 0.08  # the range of normalized colour within which an image is blank: about two levels of 255
 
 
-class View(NamedTuple):
-    """One image, ready for the search."""
+@dataclass(eq=False)
+class View:
+    """What only a fit needs is computed when it is first asked for."""
 
     features: Features
-    regions: Regions
-    mean: np.ndarray  # of its tokens
-    layout: np.ndarray  # its colours on a 24 x 24 grid
+    motion: np.ndarray | None = None  # in a video: for each cell of `colours`, from 0 to 1
+    votes: tuple[np.ndarray, np.ndarray] | None = None  # a head's: each patch's objectness and box
+    _regions: Regions | None = field(default=None, repr=False)
 
-    @classmethod
-    def of(cls, features: Features) -> "View":
-        layout = resize(floats(features["colours"]).transpose(2, 0, 1), (24, 24)).transpose(1, 2, 0)
-        mean = cells(features["tokens"]).mean(0)
-        return cls(features, propose(features["tokens"], features["attention"]), mean, layout)
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return self.features["attention"].shape
 
-    def looks(self, centre: np.ndarray) -> np.ndarray:
-        """Each region's mean token less the centre, at unit length."""
-        return unit(self.regions.means - centre)
+    @property
+    def tokens(self) -> np.ndarray:
+        """(patches, d)"""
+        return cells(self.features["tokens"])
 
+    @property
+    def regions(self) -> Regions:
+        if self._regions is None:  # `cached_property` would make the threads take turns
+            self._regions = propose(self.features["tokens"], self.features["attention"])
+        return self._regions
 
-@cache
-def generic_mean() -> np.ndarray:
-    """The mean token of unlabelled COCO images."""
-    return np.loadtxt(GENERIC_MEAN, dtype=np.float32)
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.tokens.mean(0)
 
+    @cached_property
+    def layout(self) -> np.ndarray:
+        return resize(floats(self.features["colours"]).transpose(2, 0, 1), (LAYOUT, LAYOUT)).transpose(1, 2, 0)
 
-def distinct(views: Sequence[View]) -> list[int]:
-    """One index for each set of near-copies, in an order that depends on content alone."""
-    means = unit(np.array([view.mean for view in views]) - generic_mean())
-    layouts = unit(np.array([(view.layout - view.layout.mean((0, 1))).ravel() for view in views]))
-    alike, kept = means @ means.T, list[int]()
-    copies = (alike > 0.97) & (layouts @ layouts.T > 0.9) | (alike > 0.995)
-    for i in np.argsort([view.mean[0] for view in views], kind="stable"):
-        if not copies[i, kept].any():
-            kept.append(int(i))
-    return kept
+    @property
+    def is_blank(self) -> bool:
+        return bool(max(map(np.ptp, cells(self.features["colours"]).T)) < FLAT)
 
-
-def changing(views: Sequence[View]) -> list[np.ndarray]:
-    """How much of each region differs between the images. A logo or a fixed camera's scene does not."""
-    layouts = np.array([view.layout for view in views])
-    still = np.exp(-(np.quantile(np.abs(layouts - np.median(layouts, 0)).max(-1), 0.75, axis=0) ** 2) / 0.15**2)
-    discount = 0.9 * (len(views) > 2)
-    return [1 - discount * view.regions.average(resize(still, view.features["attention"].shape)) for view in views]
+    def embed(self, weights: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """For each of (k, patches) weights: the mean token less the centre, at unit length."""
+        weights = weights.astype(np.float32)
+        return unit(weights @ self.tokens / (weights.sum(-1, keepdims=True) + 1e-12) - centre)
