@@ -1,7 +1,7 @@
-"""Box the object that a group of images shares, with no labels.
+"""Box the object that a group of images shares, with no labels or with a few.
 
 >>> result = coloc.localize("photos/")
->>> result.to_dataframe()
+>>> result.save("out/", format="yolo")
 """
 
 from importlib import import_module

@@ -53,7 +53,7 @@ def coverage(boxes: np.ndarray, grid: tuple[int, ...]) -> np.ndarray:
         return np.diff(np.arange(cells + 1).clip(low[:, None] * cells, high[:, None] * cells))
 
     rows, columns = along(boxes[:, 1], boxes[:, 3], grid[0]), along(boxes[:, 0], boxes[:, 2], grid[1])
-    return (rows[:, :, None] * columns[:, None, :]).reshape(len(boxes), -1).astype(np.float32)
+    return (rows[:, :, None] * columns[:, None, :]).reshape(len(boxes), grid[0] * grid[1]).astype(np.float32)
 
 
 def suppress(boxes: np.ndarray, scores: np.ndarray, threshold: float) -> np.ndarray:

@@ -1,13 +1,16 @@
-"""Thumbnails with boxes: ours green, the truth red, and the best guess in an absent image grey."""
+"""Thumbnails with boxes: the truth red, and ours by their status."""
 
+import base64
 from collections.abc import Sequence
+from io import BytesIO
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from coloc import images
 
-OURS, TRUTH, GUESS = "#00e050", "#ff2020", "#b0b0b0"
+OURS, TRUTH = "#00e050", "#ff2020"
+COLOURS = {"found": OURS, "given": "#38b6ff", "unsure": "#ffb000", "absent": "#b0b0b0"}
 CELL = (224, 168)
 
 
@@ -30,3 +33,8 @@ def sheet(thumbnails: Sequence[Image.Image], columns: int = 4, cell: tuple[int, 
     for i, small in enumerate(thumbnails):
         page.paste(ImageOps.pad(small, cell, color="white"), (i % columns * width + 2, i // columns * height + 2))
     return page
+
+
+def data_url(image: Image.Image, quality: int = 70) -> str:
+    image.save(buffer := BytesIO(), "JPEG", quality=quality)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,1 +1,1 @@
-"""The stages of dvc.yaml. This package knows params.yaml and results/; `coloc` does not."""
+"""The stages of dvc.yaml, and what the notebooks ask them for. Paths are relative to the folder of params.yaml."""

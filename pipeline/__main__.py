@@ -6,13 +6,27 @@ from importlib import import_module
 from coloc.errors import ColocError
 from pipeline import params
 
-STAGES = {name: name for name in ("data", "features", "constants", "shared", "localize", "studies", "render")}
-STAGES |= {"predictions": "runs", "tables": "report.export", "demo": "demo", "repro": "repro"}
+STAGES = {
+    "code": "watch.main",
+    "data": "data.main",
+    "features": "features.main",
+    "constants": "constants.main",
+    "head": "constants.head",
+    "localize": "runs.main",
+    "study": "studies.main",
+    "predictions": "runs.plain",
+    "render": "render.main",
+    "tables": "render.tables",
+    "demo": "demo.main",
+    "repro": "repro.main",
+    "papers": "repro.papers",
+}
 
 if len(sys.argv) < 2 or sys.argv[1] not in STAGES:
     sys.exit(f"usage: python -m pipeline {{{','.join(STAGES)}}} [ARGUMENT...]")
 try:
     params.load()  # whichever stage runs first refuses a mistake anywhere in params.yaml
-    import_module(f"pipeline.{STAGES[sys.argv[1]]}").main(*sys.argv[2:])
+    module, function = STAGES[sys.argv[1]].split(".")
+    getattr(import_module(f"pipeline.{module}"), function)(*sys.argv[2:])
 except (ColocError, OSError) as error:
     sys.exit(f"error: {error}")

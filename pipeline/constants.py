@@ -1,39 +1,63 @@
-"""The stage that regenerates the constants which ship in coloc/constants/."""
+"""What methods learn ahead of time. Stages make the usual ones, which ship; any other is made when a variant asks."""
 
+import hashlib
 from pathlib import Path
 
-import numpy as np
-
-from coloc.backbones.networks import NETWORKS
-from coloc.backbones.runner import Runner
-from coloc.datasets import record
-from coloc.localizers import mewc
-from coloc.settings import Mewc
-from pipeline import data
+from coloc import methods
+from coloc.datasets.papers import VOC_TUNED
+from coloc.files import staged
+from coloc.methods.base import Group, Method
+from pipeline import code, data, params
 
 FOLDER = Path("results/constants")
-TRAINING = {"detector", "nms", "ranking", "k", "margin"}  # the settings that an embedding depends on
 
 
-def embedding(name: str, settings: Mewc) -> np.ndarray:
-    """The embedding for a variant: this stage's, unless the variant trains differently."""
-    if settings.model_dump(include=TRAINING) == Mewc().model_dump(include=TRAINING):
-        return np.load(FOLDER / f"triplet-{settings.backbone}.npy")
-    return _train(name, settings)
+def _training_set(name: str, download: bool) -> Group:
+    entries = data.load(name, download=download).entries
+    return Group([entry.source for entry in entries], name=name, labels=dict(enumerate(e.labels for e in entries)))
 
 
-def _train(name: str, settings: Mewc) -> np.ndarray:
-    paths, truth = record.load_groups(data.place(name))["train"], record.load_truth(data.place(name))
-    labels = (truth[truth["image"] == image] for image in paths)
-    boxes = [(some[record.CORNERS].to_numpy(float), some["name"].tolist()) for some in labels]
-    return mewc.train(list(paths.values()), boxes, settings, Runner())
+def _training_name(dataset: str) -> str:
+    """The sample needs no download, so it trains on its own split."""
+    return "sample-train" if dataset == "sample" else params.load().training
 
 
-def main(name: str) -> None:
-    paths = record.load_groups(data.place(name))["train"]
-    means = Runner().all([NETWORKS["dinov2"]], [*paths.values()], lambda f: f["tokens"].mean((0, 1), dtype=float))
-    layers = {backbone: _train(name, Mewc.parse({"backbone": backbone}, name)) for backbone in ("vgg16", "resnet18")}
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    np.savetxt(FOLDER / "generic_mean.txt", np.mean(means, 0), "%.4f")  # from the pixels alone
-    for backbone, layer in layers.items():
-        np.save(FOLDER / f"triplet-{backbone}.npy", layer)
+def describe(method: Method, dataset: str) -> dict[str, str]:
+    """For each constant that a method reads: its hash if a stage has made it, and else what it is trained on."""
+    return {
+        name: hashlib.sha256(path.read_bytes()).hexdigest()[:16] if (path := FOLDER / name).exists() else _training_name(dataset)
+        for name in method.trained()
+    }
+
+
+def supplied(method: Method, dataset: str, download: bool = False) -> Method:
+    """The method, reading the pipeline's constants in place of the package's."""
+    files = {}
+    for name, train in method.trained().items():
+        if not (path := FOLDER / name).exists():
+            training = _training_name(dataset)
+            made_by = f"{data.load(training, download=download).digest}-{code.digest([type(method).__module__])}"
+            if not (path := Path("work/constants", made_by, name)).exists():
+                with staged(path) as draft:
+                    train(_training_set(training, download), draft)
+        files[name] = path.absolute()
+    return method.model_copy(update={"constants": tuple(files.items())})
+
+
+def _make(method: Method, name: str, group: Group) -> None:
+    with staged(FOLDER / name) as draft:
+        method.trained()[name](group, draft)
+
+
+def main(training: str) -> None:
+    """The triplet embeddings, and the generic mean."""
+    group = _training_set(training, download=True)
+    for method in map(methods.get, ("mewc-vgg16", "mewc-resnet18", "consensus")):
+        _make(method, *method.trained(), group)  # type: ignore[call-arg, arg-type]
+
+
+def head(name: str) -> None:
+    """A box head, from the pixels of COCO's images and of VOC07's tuning half. No label is passed on."""
+    entries = [*data.load("coco", download=True).entries, *data.load("voc07", VOC_TUNED, download=True).entries]
+    group = Group(list(dict.fromkeys(entry.source for entry in entries)), name=name)  # type: ignore[arg-type]
+    _make(methods.get("consensus-plus", head="all" if name == "head" else "held-out"), f"{name}.safetensors", group)

@@ -1,22 +1,25 @@
-"""The stage that passes a data set through the networks, into the cache."""
+"""The stage that fills the cache ahead, so that a new variant starts from features. No other stage needs it."""
 
-import hashlib
+from functools import partial
 from pathlib import Path
 
-from coloc.backbones.networks import NETWORKS
-from coloc.backbones.runner import Runner
-from coloc.datasets import record
+from coloc.backbones.networks import Network
+from coloc.backbones.runner import Photo
 from coloc.files import staged
+from coloc.methods.base import Group
 from pipeline import data, params
 
 
+def _fill(network: Network, photo: Photo) -> None:
+    photo.features(network)
+
+
 def main(name: str) -> None:
-    """Its output says what the cache now holds. A variant that needs more adds that by itself."""
-    paths = sorted({path for group in record.load_groups(data.place(name)).values() for path in group.values()})
-    wanted = ["dinov2", "detr", "vgg16", "resnet18"] + ["edges"] * (name != params.load().training)
-    networks = [NETWORKS[network] for network in wanted]
+    """For the networks of the variants that run on this data set, or that train on it."""
+    chosen, entries = params.load(), data.load(name, data.subset_of(name), download=True).entries
+    used = [one.method for one in chosen.variants.values() if one.on_benchmark and (name != chosen.training or one.family == "mewc")]
+    networks = list(dict.fromkeys(network for method in used for network in method.networks()))
     for network in networks:
-        Runner().all([network], paths, len)
-    digest = hashlib.sha256((data.place(name) / "groups.csv").read_bytes()).hexdigest()
+        Group(list({entry.image: entry.source for entry in entries}.values()), name=network.name).all(partial(_fill, network))
     with staged(Path("work/features") / f"{name}.txt") as draft:
-        draft.write_text("\n".join([digest, *(network.setting("cpu") for network in networks), ""]))
+        draft.write_text("".join(f"{network.name} at {network.area} pixels\n" for network in networks), newline="\n")

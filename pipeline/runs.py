@@ -1,55 +1,58 @@
-"""The committed predictions: a folder for each variant, under results/predictions/DATASET/FAMILY/."""
+"""A method's run on a data set. Stages and notebooks both ask `get`."""
 
 import hashlib
-import json
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from coloc.datasets.record import CORNERS, TEXT
-from coloc.files import staged
-from coloc.names import METHODS
-from coloc.scoring import PAIR, PROTOCOLS
-from pipeline import params
-
-ROOT = Path("results/predictions")
-MARKS = np.geomspace(1, 1024, 21)  # the steps an image at which a search's progress is kept
+from coloc import images, inputs, methods
+from coloc.methods.base import Method
+from coloc.scoring import CORNERS, PAIR, PROTOCOLS
+from pipeline import code, constants, data, localize, params, store
+from pipeline.store import Run
 
 
-def place(dataset: str, variant: str) -> Path:
-    return ROOT / dataset / params.load().variants[variant].family / variant
+def _content(place: Path) -> str:
+    files = inputs.find(place) if place.is_dir() else [place] if place.exists() else []
+    listed = [(file.relative_to(place).as_posix(), images.digest(file)) for file in files]
+    return hashlib.sha256(repr(listed).encode()).hexdigest()[:16]
 
 
-def write(path: Path, table: pd.DataFrame) -> None:
-    with staged(path) as draft:
-        table.to_csv(draft, index=False, compression={"method": "xz", "preset": 3} if path.suffix == ".xz" else None)
+def describe(method: Method, dataset: str) -> dict[str, Any]:
+    """All that a method's boxes depend on, but for the images and the code."""
+    return {
+        "method": type(method).__name__,
+        "settings": method.model_dump(mode="json"),
+        "constants": constants.describe(method, dataset),
+        "inputs": [*map(_content, method.inputs())],
+    }
 
 
-def exists(dataset: str, variant: str) -> bool:
-    return (place(dataset, variant) / "about.json").exists()
+def get(method: Method, dataset: str, subset: int | None = None, label: str = "", into: Path | None = None) -> Run:
+    """The stored run if it matches; or else a new one, from cached features where there are any."""
+
+    def compute(download: bool) -> Any:
+        return localize.run(constants.supplied(method, dataset, download), data.load(dataset, subset, download), label)
+
+    about = {"supervision": method.supervision(), "protocol": method.protocol, "scope": data.scope(dataset, subset)}
+    made_by = code.digest([type(method).__module__, localize.__name__])
+    return store.get(describe(method, dataset), [(dataset, subset)], made_by, compute, about, into)
 
 
-@cache
-def read(dataset: str, variant: str, part: str = "boxes") -> pd.DataFrame:
-    """`boxes` has a row for each class, image and seed; MEWC's `search` has each seed's progress."""
-    return pd.read_csv(place(dataset, variant) / f"{part}.csv.xz", dtype=TEXT, keep_default_na=False, na_values="")
+def main(dataset: str, variant: str | None = None) -> None:
+    """The stage. A data set that cannot be had leaves its earlier runs as they are."""
+    chosen, folder = params.load(), store.COMMITTED / dataset
+    for name in [variant] if variant else chosen.datasets[dataset].methods:
+        family, _, method, _ = chosen.variants[name]
+        get(method, dataset, data.subset_of(dataset), name, into=folder / family / name)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "NOT-RUN").unlink(missing_ok=True)
+    if not any(folder.iterdir()):
+        (folder / "NOT-RUN").write_text(f"No method has been run on {dataset}: the data set was not there.\n")
 
 
-def about(dataset: str, variant: str) -> dict[str, Any]:
-    """The run's `settings`, its `scope` if that is not the whole data set, and each class's `ap50`."""
-    return dict(json.loads((place(dataset, variant) / "about.json").read_text()))
-
-
-def main(dataset: str) -> None:
-    """Write the first seed of each method as plain CSV."""
-    hashes = []
-    for method in METHODS:
-        write(ROOT / dataset / f"{method}.csv", read(dataset, method).query("seed == 0")[[*PAIR, *CORNERS, *PROTOCOLS]])
-    for path in sorted(place(dataset, method) / "boxes.csv.xz" for method in params.MAIN):
-        hashes.append(
-            f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(ROOT / dataset).as_posix()}\n"
-        )
-    (ROOT / dataset / "boxes.txt").write_text("".join(hashes))
+def plain(dataset: str) -> None:
+    """The stage that writes the first seed of each method as plain CSV."""
+    for name, variant in params.load().variants.items():
+        if name in methods.METHODS and variant.on_benchmark and name != "whole-image":
+            boxes = get(variant.method, dataset, data.subset_of(dataset), name).boxes
+            store.write_table(store.COMMITTED / dataset / f"{name}.csv", boxes.query("seed == 0")[[*PAIR, *CORNERS, *PROTOCOLS]])

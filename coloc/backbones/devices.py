@@ -9,7 +9,7 @@ import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import torch
 
 PRECISIONS = ("auto", "int8", "float16", "float32")
+X86 = ("x86_64", "amd64")
 BATCH = 32  # images that a GPU gets at once, until it runs out of memory
 AGREEMENT = 0.9  # the least cosine of a fast output to the float one. Rounding keeps it above 0.97
 Forward = Callable[[list[np.ndarray]], list[Features]]
@@ -74,7 +75,7 @@ def ways(network: Network, device: str, precision: str) -> list[Way]:
     if gpu and precision != "int8":
         found += [Way(gpu, kind) for kind in ("float16", "float32") if precision in ("auto", kind)]
     if device in ("auto", "cpu"):
-        x86 = platform.machine().lower() in ("x86_64", "amd64")
+        x86 = platform.machine().lower() in X86
         if network.int8 and (precision == "int8" or (precision == "auto" and x86)):
             found.append(Way("cpu", "int8"))
         if precision != "int8" or not network.int8:
@@ -99,15 +100,36 @@ def _member(module: str) -> Any:
     return getattr(import_module(f"coloc.backbones.{file}"), name)
 
 
+def normalized(pixels: list[np.ndarray], device: str) -> "torch.Tensor":
+    """From (h, w, 3) byte images of one shape to the batch (b, 3, h, w) that the networks take."""
+    import torch
+
+    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=device) * 255
+    return ((torch.from_numpy(np.stack(pixels)).to(device) - mean) / deviation).permute(0, 3, 1, 2)
+
+
+@cache
+def _has_bfloat16() -> bool:
+    from llvmlite import binding
+
+    return platform.machine().lower() in X86 and bool(binding.get_host_cpu_features().get("avx512bf16"))
+
+
+def bfloat16() -> AbstractContextManager[Any]:
+    """Within it, torch multiplies in bfloat16 if the CPU has instructions for that."""
+    import torch
+
+    return torch.autocast("cpu", torch.bfloat16, enabled=_has_bfloat16())
+
+
 def forward(model: "torch.nn.Module", way: Way, pixels: list[np.ndarray]) -> list[Features]:
     """Pass a batch of (h, w, 3) byte images of one shape through a model."""
     import torch
 
-    mean, deviation = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], device=way.device) * 255
-    x = (torch.from_numpy(np.stack(pixels)).to(way.device) - mean) / deviation
+    x = normalized(pixels, way.device)
     half = torch.autocast(x.device.type, torch.float16) if way.precision == "float16" else nullcontext()
     with torch.inference_mode(), half:
-        out = model(x.permute(0, 3, 1, 2))
+        out = model(x)
     return [{key: batch[i].cpu().numpy() for key, batch in out.items()} for i in range(len(pixels))]
 
 

@@ -19,7 +19,7 @@ class Clique(NamedTuple):
 def solve(graph: np.ndarray | DotGraph, solver: str, steps: int, seed: int = 0) -> Clique:
     """Search a weight matrix or a `DotGraph` for about `steps` steps of O(n) work each.
 
-    `solver` is one of `coloc.names.SOLVERS`, or `sweep`, which needs a `DotGraph`.
+    `solver` is one of `coloc.cliques.SOLVERS`, or `sweep`, which needs a `DotGraph`.
     """
     rng = np.random.default_rng(seed)
     if solver == "sweep" and isinstance(graph, DotGraph):

@@ -12,6 +12,7 @@ from coloc.errors import ColocError
 if TYPE_CHECKING:
     from coloc.methods.base import Method
 
+DEFAULT = "consensus-plus"
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {  # name: MODULE.CLASS, and the settings that the name implies
     "consensus-plus": ("head.ConsensusPlus", {}),
     "consensus": ("consensus.Consensus", {}),

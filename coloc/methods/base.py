@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -20,16 +21,44 @@ T = TypeVar("T")
 SHIPPED = Path(__file__).parents[1] / "constants"
 WHOLE = np.array([0.0, 0.0, 1.0, 1.0])
 HELD = 1000  # photos of earlier samples whose descriptions a group keeps in memory
+PICKS = 3  # concepts that a user can choose among
+
+
+class Labelled(NamedTuple):
+    """An image with a user's boxes. Without any, it is a negative."""
+
+    photo: Photo
+    boxes: Detections
+    complete: bool = True  # whether they are all that it holds
+
+
+class Guidance(NamedTuple):
+    """What a user says beyond the images."""
+
+    classes: Sequence[str] = ("",)
+    labelled: Sequence[Labelled] = ()
+    folders: Mapping[str, Sequence[int]] = {}  # for each class, the images that are known to hold it
+    picks: Mapping[str, int] = {}  # for each class, which of its concepts, from 1
+    kinds: int | str | None = None  # how many classes to sort the images into, or "auto"
+    concept: Any = None  # a saved one, to apply
+    runners_up: bool = False  # whether to find examples of the other concepts
+    rename: bool = False  # whether the user has named the class, whatever a saved concept calls it
+    start: Any = None  # an earlier concept, from which learning may go on
 
 
 class Model:
     """What a method has learnt of a group. It may be kept, and asked about any image."""
 
     verdict = "unjudged"  # on the group
+    classes: Sequence[str] = ()  # where it names them
     history: np.ndarray | None = None  # of a search: the (step, weight) of each improvement
 
     def predict(self, photo: Photo) -> Detections:
         raise NotImplementedError
+
+    def remarks(self, name: str) -> list[str]:
+        """What a user should know about a class."""
+        return []
 
     def candidates(self, photo: Photo) -> Detections | None:
         """The boxes that it chooses among, if there are such, in the order in which they were proposed."""
@@ -41,6 +70,7 @@ class Method(Settings):
 
     protocol: ClassVar[str] = "instance"  # the one that its paper is scored under
     all_instances: ClassVar[bool] = False  # whether it gives more than an image's best box
+    guided: ClassVar[bool] = False  # whether it heeds all of a `Guidance`
     constants: tuple[tuple[str, Path], ...] = Field((), exclude=True, repr=False)  # files in place of shipped ones
 
     def supervision(self) -> str:
@@ -61,6 +91,17 @@ class Method(Settings):
     def fit(self, group: "Group") -> Model:
         raise NotImplementedError
 
+    def fit_guided(self, group: "Group", guidance: Guidance) -> Model:
+        """Most methods heed only the folders, by fitting each alone."""
+        parts = guidance.folders or {guidance.classes[0]: range(len(group))}
+        models = {}
+        for name, indices in parts.items():
+            with suppress(NothingReadable):
+                models[name] = self.fit(part := group.part(indices))
+                if len(parts) == 1:
+                    group.take_over(part)
+        return EachFolder(models, {group.names[i]: name for name, indices in parts.items() for i in indices})
+
     def fit_seeds(self, group: "Group") -> Sequence[Model]:
         """A model for each seed, if it draws random numbers."""
         return [self.fit(group)]
@@ -77,6 +118,18 @@ class Method(Settings):
         if not (path := dict(self.constants).get(name, SHIPPED / name)).exists():
             raise ColocError(f"{name} does not ship with coloc; the pipeline makes it for a variant in params.yaml")
         return path
+
+
+@dataclass
+class EachFolder(Model):
+    models: Mapping[str, Model]
+    folders: Mapping[str, str]  # by the image's name
+
+    def predict(self, photo: Photo) -> Detections:
+        name = self.folders.get(photo.name) or next(iter(self.models))
+        if name not in self.models:
+            images.read(photo.source, area=1)  # which says why none of its folder could be read
+        return replace(self.models[name].predict(photo), classes=name)
 
 
 class NothingReadable(ColocError):
@@ -104,6 +157,13 @@ class Group:
 
     def __len__(self) -> int:
         return len(self.sources)
+
+    def part(self, indices: Sequence[int]) -> "Group":
+        return Group([self.sources[i] for i in indices], self.runner, [self.names[i] for i in indices], self.name)
+
+    def take_over(self, other: "Group") -> None:
+        """What another group of the same images has in memory."""
+        self.held, self._digests = other.held, other._digests
 
     def photo(self, index: int) -> Photo:
         photo = self.held.get(index) or Photo(self.sources[index], self.runner, self.names[index], self.name)
@@ -135,12 +195,17 @@ class Group:
         wanted = set(indices)
         for index in [index for index in self.held if index not in wanted][:-HELD]:
             del self.held[index]
-        new = [index for index in indices if method not in self.photo(index).memo]
-        for index, description in zip(new, self.map(method.describe, new), strict=True):
+        photos = zip(indices, self.described(method, [*map(self.photo, indices)]), strict=True)
+        self.held |= (readable := {index: photo for index, photo in photos if photo})
+        return readable
+
+    def described(self, method: Method, photos: Sequence[Photo]) -> list[Photo | None]:
+        """Any photos, with their descriptions in memory; None for one that cannot be read."""
+        new = [photo for photo in photos if method not in photo.memo]
+        for photo, description in zip(new, self.runner.map(method.describe, new, len(new), self.name), strict=True):
             if not isinstance(description, UnreadableImage):
-                self.held[index] = self.photo(index)
-                self.held[index].memo[method] = description
-        return {index: self.held[index] for index in indices if method in self.photo(index).memo}
+                photo.memo[method] = description
+        return [photo if method in photo.memo else None for photo in photos]
 
     def shuffled(self, among: Sequence[int]) -> list[int]:
         """In the order of their content's hash, so that names and order do not matter. Identical files count once."""

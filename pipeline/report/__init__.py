@@ -1,1 +1,1 @@
-"""Tables, figures and verdicts, made from the committed predictions alone."""
+"""From stored runs to rows, verdicts and charts. The notebooks put them together."""

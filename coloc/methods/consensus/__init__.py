@@ -1,14 +1,15 @@
 """Consensus: the clique without a detector. It needs no labels, and neither does its backbone.
 
 `regions` proposes, `discovery` finds the clique and its discriminant, `instances` turns a score map into boxes, and
-`presence` judges them. `fitting` takes those steps on a sample.
+`presence` judges them. `fitting` takes those steps on a sample, `guided` with a user's labels, and `classes` for each
+class of a group.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -17,26 +18,19 @@ from coloc import boxes, images
 from coloc.backbones.networks import PATCHES, Network, Transformer, transformer
 from coloc.backbones.runner import Photo
 from coloc.detections import Detections
-from coloc.methods.base import Group, Method
-from coloc.methods.consensus import instances, presence
-from coloc.methods.consensus.concept import Category
+from coloc.grids import unit
+from coloc.methods.base import Group, Guidance, Labelled, Method, Model
+from coloc.methods.consensus import classes, guided, instances, motion, presence
+from coloc.methods.consensus.concept import Category, Located
+from coloc.methods.consensus.regions import Regions
 from coloc.methods.consensus.views import View
 from coloc.parallel import each
 
 SMALL = 0.3  # the share of the image under which a box gets a second look. More costs time, and gains nothing
 MARGIN = 0.25  # of that box's sides, around it in the crop
 CROP = 2 / 3  # the crop's patches, as a share of the image's
+FOREIGN = 0.8  # of a typical likeness, which a box needs outside its class's folder
 BY_MASS = 0.15  # the power of its mass by which a further instance is marked down
-
-
-class Located(NamedTuple):
-    """One class's instances in one image, best first. There is at least one."""
-
-    boxes: np.ndarray  # (k, 4) in fractions
-    strengths: np.ndarray  # (k,)
-    embeddings: np.ndarray  # (k, d)
-    agreement: np.ndarray  # (k,) how well another opinion supports each, from 0 to 1
-    objectness: np.ndarray  # (k,) the head's, or 1
 
 
 @lru_cache(4)
@@ -45,7 +39,7 @@ def _vector(path: Path) -> np.ndarray:
 
 
 class Consensus(Method):
-    all_instances = True
+    all_instances = guided = True
 
     backbone: Transformer = "dinov2"
     patches: Annotated[int, Field(ge=64, le=2500)] = PATCHES  # an image's area, in the backbone's patches
@@ -57,9 +51,12 @@ class Consensus(Method):
     split: bool = True
     join: bool = True
     second_look: bool = True
+    motion: bool = True  # in a video, prefer what moves
+    masks: Literal["none", "edges", "sam"] = "none"
 
     def supervision(self) -> str:
-        return "none" if "dino" in self.backbone else f"as {self.backbone}"
+        own = "none" if "dino" in self.backbone else f"as {self.backbone}"
+        return own if self.masks != "sam" else "SAM's masks" if own == "none" else f"{own}; SAM's masks"
 
     def networks(self) -> list[Network]:
         return [transformer(self.backbone, self.patches)]
@@ -79,10 +76,35 @@ class Consensus(Method):
         return _vector(self.constant(self._mean_file()))
 
     def describe(self, photo: Photo) -> View:
-        return View(photo.features(*self.networks()))
+        view = View(photo.features(*self.networks()))
+        if self.motion and isinstance(photo.source, images.Frame):
+            view.motion = motion.saliency(photo.source, view.features["colours"].shape[:2])
+        return view
+
+    def fit(self, group: Group) -> Model:
+        return self.fit_guided(group, Guidance(labelled=[Labelled(group.photo(i), some) for i, some in group.labels.items()]))
+
+    def fit_guided(self, group: Group, guidance: Guidance) -> Model:
+        return classes.fit(self, group, guidance)
 
     def score_map(self, category: Category, view: View) -> np.ndarray:
-        return category.score_map(view)
+        return motion.favour(category.score_map(view), view.motion)
+
+    def things(self, view: View) -> Regions | None:
+        """An image's objects as regions, where something knows them better than the Ward tree does."""
+        return None
+
+    def tune(self, group: Group, category: Category, course: "guided.Course") -> tuple[Category, np.ndarray | None]:
+        """Learn more of a class from its labels. Return it, and the counts on labels held out in turn, if any were."""
+        return category, course.held_out(self, [None, None])
+
+    def outline(self, photo: Photo, found: Detections, categories: Mapping[str, Category]) -> Detections:
+        """With a mask for each box that counts."""
+        from coloc.methods.consensus import outlines
+
+        view = self.described(photo)
+        maps = {name: self.score_map(category, view) for name, category in categories.items() if name in found.classes}
+        return outlines.add(photo, view, found, maps, self.masks == "sam")
 
     def instances(self, scores: np.ndarray, view: View) -> tuple[np.ndarray, list[instances.Instance]]:
         """The refined score map, and its instances."""
@@ -103,6 +125,11 @@ class Consensus(Method):
 
         return replace(category, verdict="unsure" if np.median(each(blending, views)) > presence.BLENDS else "shared")
 
+    def _likest_region(self, category: Category, view: View) -> np.ndarray:
+        """Without the discriminant, an image gets the region that would add the most to the clique."""
+        merits = unit(view.regions.means - category.centre) @ category.prototype * view.regions.wholeness
+        return boxes.fractions(boxes.around(view.regions.masks[merits.argmax()].reshape(view.grid)), view.grid)
+
     def look_again(self, category: Category, photo: Photo, box: np.ndarray) -> np.ndarray:
         """A small box is a patch or two across, so it is found again in a crop."""
         sides = box[2:] - box[:2]
@@ -111,14 +138,21 @@ class Consensus(Method):
         found = self.instances(category.score_map(view), view)[1]
         return boxes.from_window(found[0].box, window)
 
-    def detect(self, category: Category, photo: Photo) -> Detections:
-        """The best box scores its likeness to the concept. Further ones that pass are marked down by their mass."""
+    def detect(self, category: Category, photo: Photo, foreign: bool = False) -> Detections:
+        """The best box scores its likeness to the concept. Further ones that pass are marked down by their mass.
+
+        An image is `foreign` if it lies outside the class's folder, where the class need not be at all.
+        """
         view = self.described(photo)
         corners, strengths, embeddings, *_ = self.locate(category, view)
         likeness, steady = category.likeness(embeddings, photo.digest), 1.0
         scores, status = np.minimum(likeness, likeness[0]) * strengths, category.status(likeness[0])
-        further = [k for k in np.argsort(-scores, kind="stable") if k and likeness[k] >= category.threshold]
-        if self.second_look and category.verdict != "unsure" and boxes.area(corners[0]) < SMALL:
+        least = max(category.threshold, FOREIGN * (category.prototype @ category.prototype) if foreign else -1)
+        status = "absent" if likeness[0] < least else status
+        further = [k for k in np.argsort(-scores, kind="stable") if k and likeness[k] >= least]
+        if not self.discriminant:
+            corners[0] = self._likest_region(category, view)
+        elif self.second_look and not (foreign and status == "absent") and category.verdict != "unsure" and boxes.area(corners[0]) < SMALL:
             first, corners[0] = corners[0].copy(), self.look_again(category, photo, corners[0])
             steady = float(boxes.iou(first, corners[0]))
         kept = [0] if status == "absent" else [0, *further]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -17,8 +17,33 @@ from coloc.methods.consensus.views import View
 
 FORMAT, FORMATS = "coloc-concept-2", ("coloc-concept-1", "coloc-concept-2")
 VECTORS = ("weights", "centre", "prototype")
-NUMBERS = ("offset", "threshold", "bar", "strength", "scale", "trust", "tuned_bar")
+NUMBERS = ("offset", "threshold", "bar", "strength")
+TUNED = ("offset", "size", "spread", "bar", "trust")
 WIDTH = 384  # of DINOv2's tokens
+
+
+class Located(NamedTuple):
+    """One class's instances in one image, best first. There is at least one."""
+
+    boxes: np.ndarray  # (k, 4) in fractions
+    strengths: np.ndarray  # (k,)
+    embeddings: np.ndarray  # (k, d)
+    agreement: np.ndarray  # (k,) how well another opinion supports each, from 0 to 1
+    objectness: np.ndarray  # (k,) the head's, or 1
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """A box head that was tuned for one class, and a discriminant at the scale at which it sees that class."""
+
+    head: Mapping[str, np.ndarray]
+    weights: np.ndarray
+    offset: float
+    size: float  # the root of a typical box's area: in pixels, or if at most 1, as a share of the image's
+    spread: float  # of its logarithm to base 2
+    bar: float = 1.0  # the strength from which a box is found
+    trust: float = 1.0  # its share in the class's boxes; the rest is Consensus's
+    memo: dict[str, Any] = field(default_factory=dict, repr=False)  # for the head as a network; not saved
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +58,7 @@ class Category:
     bar: float = 0.0  # and below this it is unsure
     strength: float = 0.0  # of a typical best box under the shipped head; 0 if that head is not used
     verdict: str = "shared"
-    head: Mapping[str, np.ndarray] = field(default_factory=dict)  # the weights of a head that was tuned for it,
-    scale: float = 0.0  # which sees tiles of this side, as a share of the root of an image's area; 0 for whole images
-    trust: float = 0.0  # that head's share in the boxes, from 0 to 1
-    tuned_bar: float = 0.0  # the score from which its boxes are found
+    tuned: Tuned | None = None
     members: frozenset[str] = frozenset()  # the digests of the images behind the prototype; not saved
 
     def score_map(self, view: View) -> np.ndarray:
@@ -64,13 +86,20 @@ class Concept:
     backbone: str = "dinov2"
     patches: int = PATCHES
 
+    def __bool__(self) -> bool:
+        return bool(self.classes)
+
     def save(self, path: str | Path) -> None:
         """Write a safetensors file, which holds numbers and no code. It replaces no file but a concept."""
+        if not self:
+            raise ColocError("these images gave no concept to save")
         check_target(path := Path(path).expanduser())
         arrays, listed = {}, []
         for k, (name, category) in enumerate(self.classes.items()):
             arrays |= {f"{k}.{key}": np.array(getattr(category, key), np.float32) for key in VECTORS + NUMBERS}
-            arrays |= {f"{k}.head.{key}": values for key, values in category.head.items()}
+            if tuned := category.tuned:
+                arrays |= {f"{k}.tuned.{key}": np.array(getattr(tuned, key), np.float32) for key in ("weights", *TUNED)}
+                arrays |= {f"{k}.head.{key}": values for key, values in tuned.head.items()}
             listed.append({"name": name, "verdict": category.verdict})
         about = {"format": FORMAT, "backbone": self.backbone, "patches": str(self.patches), "classes": json.dumps(listed)}
         with staged(path) as draft:
@@ -121,7 +150,12 @@ def _category(arrays: Mapping[str, np.ndarray], verdict: str, width: int) -> Cat
             raise ValueError(f"expected its {key} to be {width} numbers, not all 0")
     values: dict[str, Any] = {key: arrays[key].astype(np.float32) for key in VECTORS}
     values |= {key: float(arrays[key].item()) for key in NUMBERS if key in arrays or key in ("offset", "threshold")}
-    return Category(**values, verdict=verdict, head=_below(arrays, "head."))
+    if head := _below(arrays, "head."):
+        numbers = {key: float(arrays[f"tuned.{key}"].item()) for key in TUNED}
+        if min(numbers["size"], numbers["spread"], numbers["bar"]) <= 0:
+            raise ValueError("its scale is not positive")
+        values["tuned"] = Tuned(head, arrays["tuned.weights"].reshape(width), **numbers)
+    return Category(**values, verdict=verdict)
 
 
 def check_target(path: Path) -> None:

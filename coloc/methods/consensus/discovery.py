@@ -16,7 +16,8 @@ RIDGE = 14  # in units of the tokens' mean variance. Less fits the regions' faul
 OWN_WEIGHT = 2.0  # a region's own weight counts as much as this many images that agree with it. It steers small groups
 FEW = 1.5  # salience keeps a power of FEW / images while the clique grows, since few images also share their scene
 GROWTH = (0, 0.2)  # the powers of salience at which growth is tried, from the boldest
-SLACK = (0.01, 0.035)  # wholes agree as well as their parts; growth that loses this much has begun, or has ended, as a scene
+SLACK = (0.005, 0.03)  # wholes agree as well as their parts do. From the first loss to the second, growth is a scene
+DRIFT = (0.86, 0.92)  # where growth keeps this little of the first clique, a milder one leads the same way, and is off
 
 
 def _graph(embeddings: Sequence[np.ndarray], weights: Sequence[np.ndarray]) -> DotGraph:
@@ -49,11 +50,12 @@ def choose(
         return [regions[0].masks[first[0].argmax()]]
     graph, flat = _graph(embeddings, first), np.concatenate(embeddings)
     clique = best_climb(graph, starts(graph, [np.argsort(-w) for w in first]))
-    mixture, left = [], 1.0
+    mixture, left, caution, core = [], 1.0, 1.0, flat[clique].mean(0)
     for power in GROWTH if grow else ():
         grown = climb(_graph(embeddings, weights(max(power, FEW / len(regions)))), graph.vectors[clique].sum(0))[0]
-        loss = 1 - np.linalg.norm(flat[grown].mean(0)) / np.linalg.norm(flat[clique].mean(0))
-        mixture.append((share := left * float(np.interp(loss, SLACK, [1, 0])), grown))
+        loss = 1 - np.linalg.norm(flat[grown].mean(0)) / np.linalg.norm(core)
+        mixture.append((share := left * caution * float(np.interp(loss, SLACK, [1, 0])), grown))
+        caution = float(np.interp(flat[grown].mean(0) @ core / (core @ core), DRIFT, [0, 1]))
         if not (left := left - share):
             break
     mixture.append((left, clique))
@@ -63,13 +65,13 @@ def choose(
     ]
 
 
-def discriminant(views: Sequence[View], masks: Sequence[np.ndarray]) -> tuple[np.ndarray, float]:
+def discriminant(views: Sequence[View], masks: Sequence[np.ndarray], ridge: float = RIDGE) -> tuple[np.ndarray, float]:
     """Ridge regression from tokens to the masks: weights and an offset, for a mean of 1 inside them and 0 outside."""
     mean, covariance = moments([view.features["tokens"] for view in views])
     inside = np.sum(each(lambda view, mask: mask.astype(np.float32) @ view.tokens, views, masks), 0, float)
     n, chosen = sum(map(len, masks)), sum(float(mask.sum()) for mask in masks)
     outside = (n * mean - inside) / max(n - chosen, 1)
     gap = inside / chosen - outside
-    weights = np.linalg.solve(covariance + RIDGE * np.trace(covariance) / len(mean) * np.eye(len(mean)), gap)
+    weights = np.linalg.solve(covariance + ridge * np.trace(covariance) / len(mean) * np.eye(len(mean)), gap)
     weights /= gap @ weights
     return weights.astype(np.float32), float(np.float32(outside @ weights))

@@ -9,7 +9,7 @@ import numpy as np
 
 from coloc import boxes
 from coloc.backbones.runner import Photo
-from coloc.grids import resize
+from coloc.grids import resize, unit
 from coloc.methods.base import Group
 from coloc.methods.consensus import discovery, instances, kinds, presence, scenes
 from coloc.methods.consensus.concept import Category
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 COVERED = 0.7  # the score from which a patch belongs to an earlier concept, and is covered up for the next
 STANDS_OUT = 0.85  # the `blending` under which an image's most salient region is an object by itself
+MATCHED = 0.25  # the share of the negatives that must have a match for a region. Less trusts them to be clean
 EXAMINED = 60  # images on which the group's verdict rests. More only cost time
 
 
@@ -32,7 +33,6 @@ class Kind(NamedTuple):
     members: np.ndarray  # the images that hold it
     embeddings: np.ndarray  # of each image's best box
     boxes: np.ndarray  # those boxes, in fractions
-    masks: Mapping[int, np.ndarray]  # the clique's region in each image that it was fitted on
 
 
 def draw(method: "Consensus", group: Group, among: Sequence[int]) -> list[Photo]:
@@ -70,6 +70,17 @@ class Sample:
         if self.empty.all():
             self.empty, changes = ~self.everyone, [None] * len(changes)
         self.regions, self.priors = map(list, zip(*each(partial(_weighed, logo), self.views, changes), strict=True))
+        if self.negatives:
+            self._hold_back_negatives()
+
+    def _hold_back_negatives(self) -> None:
+        """A region counts little if a good share of the images without the object have a match for it."""
+        centre = (np.mean([view.mean for view in self.views], 0) + self.method.generic_mean()) / 2
+        elsewhere = each(lambda view: unit(view.regions.means - centre), self.negatives)
+        others, starts = np.concatenate(elsewhere), np.cumsum([0, *map(len, elsewhere[:-1])])
+        for regions, prior in zip(self.regions, self.priors, strict=True):
+            matches = np.maximum.reduceat(unit(regions.means - centre) @ others.T, starts, 1)
+            prior *= (1 - np.quantile(matches, 1 - MATCHED, 1)).clip(0.01)
 
     def fit(self, among: np.ndarray, rivals: np.ndarray | None = None) -> Kind:
         """The concept of some of the images, tried on all."""
@@ -99,7 +110,7 @@ class Sample:
             verdict=category.verdict if presence.coherent(embeddings[among]) else "nothing-in-common",
             members=frozenset(self.photos[i].digest for i in np.flatnonzero(judged.members)),
         )
-        return Kind(category, judged.members, embeddings, np.array([one.boxes[0] for one in located]), masks)
+        return Kind(category, judged.members, embeddings, np.array([one.boxes[0] for one in located]))
 
     def kinds(self) -> list[Kind]:
         """The kinds of object in the sample, commonest first. Usually there is one."""

@@ -10,6 +10,7 @@ FEWEST, LEAST_SHARE = 3, 0.12  # images that make a kind, and their share of the
 COHESION = 0.28  # the least mean cosine within a kind
 GAP, BY_CHANCE = 0.255, 0.3  # by which kinds agree better within than across, and more over the number of images
 MOST = 12  # kinds that `auto` considers
+WIDE = 0.25  # the silhouette from which clusters are kinds. Lower parts one class by its views
 
 
 def apart(a: np.ndarray, b: np.ndarray) -> bool:
@@ -56,3 +57,10 @@ def silhouette(embeddings: np.ndarray, labels: np.ndarray) -> float:
     distances[np.arange(len(labels)), labels] = np.inf
     widths = (distances.min(1) - own) / np.maximum(distances.min(1), own).clip(1e-9)
     return float(np.where(np.bincount(labels)[labels] > 1, widths, 0).mean())
+
+
+def natural(embeddings: np.ndarray) -> np.ndarray:
+    """Each embedding's cluster, in the number of clusters that has the widest silhouette. One, if none is wide."""
+    trials = [cluster(embeddings, count) for count in range(2, min(MOST, len(embeddings) // FEWEST) + 1)]
+    widths = [silhouette(embeddings, labels) if labels.any() else 0 for labels in trials]
+    return trials[int(np.argmax(widths))] if max(widths, default=0) > WIDE else np.zeros(len(embeddings), int)

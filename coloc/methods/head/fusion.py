@@ -3,8 +3,8 @@
 import numpy as np
 
 from coloc import boxes
-from coloc.methods.consensus import Located, instances
-from coloc.methods.consensus.concept import Category
+from coloc.methods.consensus import instances
+from coloc.methods.consensus.concept import Category, Located
 from coloc.methods.consensus.presence import INSIDE
 from coloc.methods.consensus.views import View
 

@@ -1,31 +1,25 @@
 """The box head: from a ViT's frozen tokens, each patch says where its own instance's box is, and how sure it is."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from llvmlite import binding
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 from torch import nn
 from torch.nn import functional
 
 from coloc.backbones import devices
 from coloc.backbones.cache import Features
+from coloc.errors import ColocError
 
 TOKEN, WIDTH, KEY, DEPTH = 384, 128, 32, 3
 TOKEN_GAIN = 0.7  # brings the tokens to about unit variance
 LEAST_SPREAD = 0.08  # the variance of a point within one patch, in patches squared
 HALF_SIDE = 1.7  # of an evenly filled box, in standard deviations: the root of 3
-BFLOAT16 = bool(binding.get_host_cpu_features().get("avx512bf16"))
 RARE = -4.5  # the logit that objectness starts from
-
-
-def fast_arithmetic() -> AbstractContextManager[Any]:
-    """bfloat16, on a CPU that has instructions for it."""
-    return torch.autocast("cpu", torch.bfloat16, enabled=BFLOAT16)
 
 
 class Geometry(NamedTuple):
@@ -84,11 +78,11 @@ class Head(nn.Module):
         self.top = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WIDTH), nn.GELU())
         self.out = nn.Linear(WIDTH, 5)
         nn.init.zeros_(self.out.weight)
-        self.out.bias.data = torch.tensor([0, 0, 0, 0, RARE])
+        self.out.bias = nn.Parameter(torch.tensor([0, 0, 0, 0, RARE]))
 
     def forward(self, tokens: torch.Tensor, affinity: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         place = geometry(*tokens.shape[1:3])
-        with fast_arithmetic():
+        with devices.bfloat16():
             x = functional.gelu(self.narrow(tokens.flatten(1, 2).float() * TOKEN_GAIN))
             log_affinity = (affinity.to(x.dtype) + 1e-5).log()
             for block in self.blocks:
@@ -110,10 +104,13 @@ class Head(nn.Module):
         return {name: value.half().numpy() for name, value in self.state_dict().items()}
 
     @classmethod
-    def of(cls, arrays: dict[str, Any]) -> "Head":
-        with torch.random.fork_rng([]):
+    def of(cls, arrays: Mapping[str, Any]) -> "Head":
+        with torch.device("meta"):
             head = cls()
-        head.load_state_dict({name: torch.as_tensor(value) for name, value in arrays.items()})
+        try:
+            head.load_state_dict({name: torch.tensor(value).float() for name, value in arrays.items()}, assign=True)
+        except RuntimeError as error:
+            raise ColocError("the concept's head is damaged: its weights have the wrong names or shapes") from error
         return head.eval()
 
 

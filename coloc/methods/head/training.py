@@ -13,10 +13,9 @@ from tqdm import tqdm
 from coloc.backbones import devices
 from coloc.backbones.cache import Features
 from coloc.boxes import within
-from coloc.methods.head.network import Head, fast_arithmetic, geometry
+from coloc.methods.head.network import Head, geometry
 from coloc.parallel import threads
 
-SHARDS = 2  # of a batch, which run side by side. The number is fixed, so that the result is the same on any cores
 OWNERS = 10  # patches that answer for a box. With more, objectness is smoother and neighbours merge
 BOX_WEIGHT = 6  # of the boxes' loss against that of objectness
 BYSTANDERS = 0.5  # the weight of a box's other patches, which learn its edges but not its objectness
@@ -105,7 +104,7 @@ def _orthogonal(matrix: torch.Tensor) -> torch.Tensor:
     """With its singular values brought near 1, by the Newton-Schulz steps of Muon (Jordan et al. 2024)."""
     tall = len(matrix) > matrix.shape[1]
     x = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
-    with fast_arithmetic():
+    with devices.bfloat16():
         for _ in range(5):
             gram = x @ x.T
             x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
@@ -120,7 +119,7 @@ class Optimizer:
         self.means, self.squares = ([torch.zeros_like(p) for p in self.parameters] for _ in range(2))
 
     @torch.no_grad()
-    def step(self, gradients: Sequence[torch.Tensor], rate: float, pool: Executor) -> None:
+    def step(self, gradients: Sequence[torch.Tensor], rate: float, pool: Executor, shards: int) -> None:
         self.steps += 1
         scale = min(1.0, LONGEST_STEP / (float(torch.stack([g.norm() for g in gradients]).norm()) + 1e-9))
 
@@ -136,10 +135,10 @@ class Optimizer:
             parameter -= rate * (change + DECAY * parameter)
 
         def share(first: int) -> None:
-            for k in range(first, len(gradients), SHARDS):
+            for k in range(first, len(gradients), shards):
                 update(self.parameters[k], self.means[k], self.squares[k], gradients[k])
 
-        list(pool.map(share, range(SHARDS)))
+        list(pool.map(share, range(shards)))
 
 
 def _batches(examples: Sequence[Example], size: int, rng: np.random.Generator) -> Iterator[list[Example]]:
@@ -157,6 +156,7 @@ class Schedule(NamedTuple):
     batch: int
     rate: float
     dropout: float  # of the tokens' channels
+    shards: int = 2  # of a batch, which run side by side. It is fixed, so that the result is the same on any cores
 
 
 def train(start: Head, examples: Sequence[Example], schedule: Schedule, progress: bool = False) -> Head:
@@ -172,10 +172,10 @@ def train(start: Head, examples: Sequence[Example], schedule: Schedule, progress
         return torch.autograd.grad(total, optimizer.parameters), count
 
     bar = tqdm(plan[: schedule.steps], "learning", unit="step", disable=None if progress else True, delay=1, leave=False)
-    with threads(SHARDS) as pool:
+    with threads(schedule.shards) as pool:
         for step, batch in enumerate(bar):
-            shards = [batch[first::SHARDS] for first in range(min(SHARDS, len(batch)))]
+            shards = [batch[first :: schedule.shards] for first in range(min(schedule.shards, len(batch)))]
             parts, counts = zip(*pool.map(gradients, shards, rng.spawn(len(shards))), strict=True)
             rate = schedule.rate * min((step + 1) / (WARMING * schedule.steps), 1 - step / schedule.steps)
-            optimizer.step([sum(some) / max(sum(counts), 1) for some in zip(*parts, strict=True)], rate, pool)
+            optimizer.step([sum(some) / max(sum(counts), 1) for some in zip(*parts, strict=True)], rate, pool, schedule.shards)
     return Head.of(head.arrays())  # rounded as it will be stored

@@ -1,0 +1,1 @@
+def tell_apart(*a): pass

@@ -1,0 +1,167 @@
+"""One class's concept, where a user has boxed it in some images. The unlabelled ones still count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from coloc import boxes
+from coloc.backbones.runner import Photo
+from coloc.detections import Detections
+from coloc.grids import unit
+from coloc.methods.consensus import discovery, instances
+from coloc.methods.consensus.concept import Category, Tuned
+from coloc.methods.consensus.fitting import Kind, Sample
+from coloc.methods.consensus.regions import Regions
+from coloc.methods.consensus.views import View
+from coloc.parallel import each
+
+if TYPE_CHECKING:
+    from coloc.methods.consensus import Consensus
+
+RIDGE = 2  # of the labels' own discriminant. More lets the horse into the rider
+PULL = 3  # the power of a region's likeness to the labels in its weight. Less lets the commonest thing win again
+HOLDS = 0.55  # of the best images' likeness to the labels, from which an image is taken to hold the class
+FEWEST_IMAGES, FEWEST_BOXES = 4, 5  # under which labels are too few to hold any out
+PRACTICE = 40  # unlabelled images on which a concept is fitted while some labels are held out
+
+
+class Lesson(NamedTuple):
+    """An image, and all (or if not `complete`, some) of its boxes of one class."""
+
+    photo: Photo
+    size: tuple[int, int]
+    boxes: np.ndarray  # (k, 5): fractions, then 1 for an object or 0 for one that is marked as difficult
+    complete: bool = True
+
+    @classmethod
+    def of(cls, photo: Photo, labels: Detections, complete: bool) -> "Lesson":
+        labels = labels[boxes.area(labels.boxes) > 0]
+        plain = ~labels.difficult if not labels.difficult.all() else ~labels.crowd
+        return cls(photo, labels.size, np.c_[labels.boxes / np.tile(np.maximum(labels.size, 1), 2), plain], complete)
+
+    @property
+    def objects(self) -> np.ndarray:
+        return self.boxes[self.boxes[:, 4] > 0, :4]
+
+    def matches(self, corners: np.ndarray) -> np.ndarray:
+        """For boxes from the best down: 1 if it is the first on an object, 0 if it is wrong, and -1 if unknown."""
+        overlaps, taken = boxes.iou(corners[:, None], self.boxes[:, :4]), set[int]()
+        outcomes = np.full(len(corners), 0 if self.complete else -1)
+        for k in np.flatnonzero(overlaps.max(1, initial=0) > 0.5):
+            nearest = int(overlaps[k].argmax())
+            outcomes[k] = -1 if not self.boxes[nearest, 4] else int(nearest not in taken)
+            taken.add(nearest)
+        return outcomes
+
+
+def quality(lessons: Sequence[Lesson], found: Sequence[tuple[np.ndarray, np.ndarray]]) -> float:
+    """The average precision, from 0 to 1, of each lesson's boxes and scores."""
+    outcomes = np.concatenate([lesson.matches(corners) for lesson, (corners, _) in zip(lessons, found, strict=True)])
+    outcomes = outcomes[np.argsort(-np.concatenate([scores for _, scores in found]), kind="stable")]
+    right = outcomes[outcomes >= 0] > 0
+    return float((right.cumsum() / np.arange(1, len(right) + 1))[right].sum() / max(sum(len(one.objects) for one in lessons), 1))
+
+
+def _inside(method: "Consensus", lesson: Lesson) -> tuple[np.ndarray, bool]:
+    """The patches of the labelled objects, without the background in their boxes; and whether most are known things."""
+    view = method.described(lesson.photo)
+    masks, known, things = [], [], method.things(view)
+    for box, within in zip(lesson.objects, boxes.coverage(lesson.objects, view.grid), strict=True):
+        masks.append(within >= within.max() / 2)
+        for regions in filter(None, (things, view.regions)):
+            extents = boxes.fractions(boxes.around(regions.masks.reshape(-1, *view.grid)), view.grid)
+            if (overlaps := boxes.iou(box, extents)).max() > 0.5 and (own := masks[-1] & regions.masks[overlaps.argmax()]).any():
+                masks[-1] = own
+                known.append(regions is things)
+                break
+    return np.any(masks, 0), sum(known) >= len(masks) / 2
+
+
+def _steered(sample: Sample, masks: dict[int, np.ndarray], lessons: dict[int, Lesson], known: bool) -> dict[int, np.ndarray]:
+    """In each unlabelled image that seems to hold the class, the region that the clique takes when the labels pull."""
+    method, labelled = sample.method, [sample.views[i] for i in masks]
+    centre = (np.mean([view.mean for view in sample.views], 0) + method.generic_mean()) / 2
+    model = unit(np.sum([view.embed(mask, centre) for view, mask in zip(labelled, masks.values(), strict=True)], 0))
+
+    def taught(i: int, view: View) -> np.ndarray:  # in an example's image, what looks like it may be another instance
+        alike = unit(view.tokens - centre) @ model
+        far = boxes.coverage(lessons[i].objects, view.grid).max(0) == 0
+        return masks[i] | (far & (alike > 0.8 * alike[masks[i]].mean())) if not lessons[i].complete else masks[i]
+
+    negatives = [np.zeros(np.prod(view.grid), bool) for view in sample.negatives]
+    weights, offset = discovery.discriminant(labelled + sample.negatives, [*map(taught, masks, labelled), *negatives], RIDGE)
+
+    def weighed(i: int) -> tuple[Regions, np.ndarray]:
+        view = sample.views[i]
+        regions = (method.things(view) if known else None) or sample.regions[i]
+        likeness = unit(regions.means - centre) @ model
+        return regions, np.sqrt(likeness.clip(0.01) * (regions.means @ weights - offset).clip(0.01, 1))
+
+    if not (others := [i for i in np.flatnonzero(~sample.empty).tolist() if i not in masks]):
+        return {}
+    regions, likeness = zip(*each(weighed, others), strict=True)
+    best = np.array([(some * own.wholeness**0.25).max() for own, some in zip(regions, likeness, strict=True)])
+    holders = np.flatnonzero(best >= HOLDS * np.sort(best)[-min(3, len(best))])
+    priors = [(likeness[k] / likeness[k].max()) ** PULL for k in holders]
+    chosen = discovery.choose([regions[k] for k in holders], priors, centre, salience=False, grow=False)
+    return {others[k]: mask for k, mask in zip(holders, chosen, strict=True)}
+
+
+@dataclass
+class Course:
+    """All that one class can be learnt from."""
+
+    lessons: list[Lesson]  # in an order that depends on content alone
+    photos: list[Photo]  # distinct, and unlabelled
+    earlier: Tuned | None = None  # a head to go on from
+    alone: bool = True  # whether it is the only class
+
+    @cached_property
+    def positives(self) -> list[Lesson]:
+        return [lesson for lesson in self.lessons if len(lesson.objects)]
+
+    def concept(self, method: "Consensus") -> Kind:
+        """The labels lead, unless what the images share anyway boxes the labelled ones at least as well."""
+        negatives = [method.described(lesson.photo) for lesson in self.lessons if not len(lesson.boxes) and lesson.complete]
+        sample = Sample(method, [*(lesson.photo for lesson in self.positives), *self.photos], negatives)
+        lessons = dict(enumerate(self.positives))
+        sample.empty[: len(lessons)] = False
+        inside, known = zip(*each(lambda lesson: _inside(method, lesson), self.positives), strict=True)
+        masks = dict(enumerate(inside))
+        kinds = [sample.settle(masks | _steered(sample, masks, lessons, np.mean(known) >= 0.5))]
+        if self.alone and self.photos:
+            kinds.insert(0, sample.kinds()[0])
+
+        def merit(kind: Kind) -> float:
+            located = [method.locate(kind.category, method.described(lesson.photo)) for lesson in self.positives]
+            return quality(self.positives, [(one.boxes[:TOP], one.strengths[:TOP]) for one in located])
+
+        merits = [merit(kind) - (0 if kind.category.verdict in ("shared", "mixed") else 0.5) for kind in kinds]
+        merits[0] += PREFER / len(self.positives) ** 0.5 * (merits[0] > 0.3)
+        best = kinds[int(np.argmax(merits))]
+        verdict = "unsure" if best.category.verdict == "unsure" and merit(best) < 0.5 else "shared"
+        return best._replace(category=replace(best.category, verdict=verdict))
+
+    def folds(self) -> list[tuple["Course", list[Lesson]]]:
+        """Twice: a course with half of the labels, and the other half. Nothing, if there are too few."""
+        complete = [lesson for lesson in self.lessons if lesson.complete]
+        positives = [lesson for lesson in complete if len(lesson.objects)]
+        if len(positives) < FEWEST_IMAGES or sum(len(lesson.objects) for lesson in positives) < FEWEST_BOXES:
+            return []
+        ordered = positives + [lesson for lesson in complete if not len(lesson.objects)]
+        return [(Course(ordered[k::2], self.photos[:PRACTICE], None, self.alone), ordered[1 - k :: 2]) for k in (0, 1)]
+
+    def held_out(self, method: "Consensus", heads: Sequence[Tuned | None]) -> np.ndarray | None:
+        """The right boxes, all found boxes and the objects, in each half of the labels as the other half finds them."""
+        counts = np.zeros(3, int)
+        for (course, lessons), head in zip(folds := self.folds(), heads, strict=False):
+            category = replace(course.concept(method).category, tuned=head)
+            for lesson, found in zip(lessons, each(lambda one, c=category: method.detect(c, one.photo), lessons), strict=True):
+                outcomes = lesson.matches(found.having("found").fractions)
+                counts += [(outcomes > 0).sum(), (outcomes >= 0).sum(), len(lesson.objects)]
+        return counts if folds else None
+TOP=10
+PREFER=.1

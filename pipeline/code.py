@@ -1,0 +1,62 @@
+"""Which source files some code runs, and a digest of them that comments, docstrings and blank lines do not change."""
+
+import ast
+import hashlib
+import io
+import tokenize
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+BY_NAME = ("coloc/backbones",)  # packages whose modules are imported by name, so that all of them count
+REGISTRY = ROOT / "coloc/methods/__init__.py"  # what it says of a method is in that method's settings, so it does not
+
+
+def _file(module: str) -> Path | None:
+    base = ROOT.joinpath(*module.split("."))
+    files = base.with_suffix(".py"), base / "__init__.py"
+    return next(filter(Path.is_file, files), None) if module.split(".")[0] in ("coloc", "pipeline") else None
+
+
+def _imports(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module}.{alias.name}" for alias in node.names)
+    elif not (isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child)
+
+
+@cache
+def _read(file: Path) -> tuple[list[str], str]:
+    """A module's imports, wherever in it they stand, and its text without prose."""
+    text = file.read_text("utf-8")
+    tree, lines = ast.parse(text), text.split("\n")
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
+        if token.type == tokenize.COMMENT:
+            lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
+            for number in range(node.body[0].lineno - 1, node.body[0].end_lineno or 0):
+                lines[number] = ""
+    return [*_imports(tree)], "\n".join(line.rstrip() for line in lines if line.strip())
+
+
+def files(modules: Iterable[str]) -> list[Path]:
+    """The project's files that importing these can run."""
+    found, waiting = set[Path](), list(modules)
+    while waiting:
+        module = waiting.pop()
+        waiting += [module.rpartition(".")[0]] if "." in module else []
+        if (file := _file(module)) and file not in found:
+            found.add(file)
+            waiting += _read(file)[0]
+            if file.name == "__init__.py" and file.parent.relative_to(ROOT).as_posix() in BY_NAME:
+                waiting += [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in file.parent.rglob("*.py")]
+    return sorted(found - {REGISTRY}, key=Path.as_posix)
+
+
+def digest(modules: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(_read(file)[1] for file in files(modules)).encode()).hexdigest()[:16]
