@@ -71,7 +71,10 @@ def _given(found: Collection, options: Options, name: str, remarks: list[str]) -
             some = labels.fitted(some, *images.shape(found.sources[index]))
         except UnreadableImage as error:
             return Detections.unreadable(error)
-        if len(some) and (boxes.within(some.fractions, np.array([0, 0, 1, 1]))[1] < 0.5)[boxes.area(some.boxes) > 0].any():
+        if (
+            len(some)
+            and (boxes.within(some.fractions, np.array([0, 0, 1, 1]))[1] < 0.5)[boxes.area(some.boxes) > 0].any()
+        ):
             raise ColocError(f"a label of {found.names[index]} lies outside its {some.size[0]} x {some.size[1]} pixels")
         own = _folder(found.names[index], name) if options.by_folder else name
         return replace(some, classes=[label or own for label in some.classes])
@@ -101,14 +104,16 @@ def _examples(group: Group, options: Options, name: str) -> dict[str, Labelled]:
             raise ColocError("with by-folder, an example must lie in the folder of its class")
         own = _folder(group.names[group.sources.index(photo.source)], name) if options.by_folder else name
         earlier = [found[digest].boxes] if digest in found else []
-        found[digest] = Labelled(photo, Detections.joined([*earlier, Detections(box, size, classes=own)]), complete=False)
+        found[digest] = Labelled(
+            photo, Detections.joined([*earlier, Detections(box, size, classes=own)]), complete=False
+        )
     return found
 
 
 def _with_example(example: Detections, found: Detections) -> Detections:
     """An example's image may hold more instances."""
     other = found.having("found", "unsure")
-    return Detections.joined([example, other[(boxes.iou(other.boxes[:, None], example.boxes) < 0.3).all(1)]])
+    return Detections.joined([example, other[boxes.iou(other.boxes[:, None], example.boxes).max(1) < 0.3]])
 
 
 def _guidance(group: Group, options: Options, name: str, examples: Iterable[Labelled]) -> Guidance:
@@ -122,16 +127,29 @@ def _guidance(group: Group, options: Options, name: str, examples: Iterable[Labe
     for i, image in enumerate(group.names if options.by_folder else []):
         folders.setdefault(_folder(image, name), []).append(i)
     labelled += examples
-    classes = list(dict.fromkeys([*folders, *sorted({label for one in labelled for label in one.boxes.classes})])) or [name]
+    classes = list(dict.fromkeys([*folders, *sorted({label for one in labelled for label in one.boxes.classes})])) or [
+        name
+    ]
     picks = dict(options.pick) if isinstance(options.pick, Mapping) else {classes[0]: options.pick}
     if not isinstance(options.pick, Mapping) and options.pick != 1 and len(classes) > 1:
         raise ColocError(f"with several classes, say which one to pick for, as in --pick {classes[0]}={options.pick}")
     if unknown := [label for label in picks if label not in classes]:
         raise ColocError(f"there is no class {unknown[0]!r} to pick for; there are {', '.join(classes)}")
-    return Guidance(classes, labelled, folders, picks, options.kinds, options.saved_concept(), options.runners_up, bool(options.name))
+    return Guidance(
+        classes,
+        labelled,
+        folders,
+        picks,
+        options.kinds,
+        options.saved_concept(),
+        options.runners_up,
+        bool(options.name),
+    )
 
 
-def run(asked: list[Input], found: Collection, options: Options, earlier: Result | None = None, save: bool = False) -> Result:
+def run(
+    asked: list[Input], found: Collection, options: Options, earlier: Result | None = None, save: bool = False
+) -> Result:
     """Fit and predict. An `earlier` result of the same images lends what it has in memory, and what it has learnt.
 
     Where all images are labelled there is nothing to fit, unless the concept is wanted, to `save` it.
@@ -163,7 +181,9 @@ def run(asked: list[Input], found: Collection, options: Options, earlier: Result
         indices = [i for i in instances if group.names[i] in own]
         instances |= dict(zip(indices, group.all(partial(_outlined, method, own), indices), strict=True))
     detections = [instances[i] for i in range(len(group))]
-    return Result(asked, found._replace(remarks=remarks), options, group, model, model.classes or guidance.classes, detections)
+    return Result(
+        asked, found._replace(remarks=remarks), options, group, model, model.classes or guidance.classes, detections
+    )
 
 
 def _outlined(method: Any, given: Mapping[str, Detections], photo: Photo) -> Detections:

@@ -46,7 +46,7 @@ def _arguments(args: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]
     given |= {"example": [(image, _box(box)) for image, box in given["example"]]} if "example" in given else {}
     given |= {"pick": _picks(given["pick"])} if "pick" in given else {}
     given |= {"kinds": int(given["kinds"])} if given.get("kinds", "").isdecimal() else {}
-    export = {key: given.pop(key) for key in ("format", "keep_unsure") if key in given}
+    export: dict[str, Any] = {key: given.pop(key) for key in ("format", "keep_unsure") if key in given}
     if not args.again:
         return given, export
     if not (record := record_of(args.output)).get("recipe"):
@@ -82,7 +82,9 @@ def _localize(args: argparse.Namespace) -> None:
     output.check()
     output.check((found := inputs.collect(paths, options.every)).sources)
 
-    result = api.run(paths, found, replace(options, runners_up="gallery" in output.formats), save=bool(args.save_concept))
+    result = api.run(
+        paths, found, replace(options, runners_up="gallery" in output.formats), save=bool(args.save_concept)
+    )
     for name, detections in zip(result.names, result.instances, strict=True):
         if detections.status == "unreadable":
             print(printable(f"unreadable: {name}: {detections.note}"), file=sys.stderr)
@@ -154,7 +156,9 @@ def _localize_options(command: argparse.ArgumentParser) -> None:
     add, flag = command.add_argument, dict[str, Any](action="store_true", default=None)
     add("images", nargs="*", type=Path, metavar="PATH", help="images, videos, or folders to search in depth")
     add("--method", choices=methods.METHODS, metavar="M", help=f"%(choices)s (default: {methods.DEFAULT})")
-    add("--every", type=float, metavar="SECONDS", help="between the frames taken from a video; 0 takes all (default: 1)")
+    add(
+        "--every", type=float, metavar="SECONDS", help="between the frames taken from a video; 0 takes all (default: 1)"
+    )
     add("--again", action="store_true", help="take the images and options of the run that wrote OUT")
 
     add = command.add_argument_group("what to box").add_argument
@@ -170,7 +174,11 @@ def _localize_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("what to write").add_argument
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="a folder, or a .csv or .json file")
     add("--format", choices=("csv", "coco", "voc", "yolo", "crops"), help="besides boxes.csv and gallery.html")
-    add("--all-instances", action=argparse.BooleanOptionalAction, help="(default: for coco, voc, yolo, labels and masks)")
+    add(
+        "--all-instances",
+        action=argparse.BooleanOptionalAction,
+        help="(default: for coco, voc, yolo, labels and masks)",
+    )
     add("--masks", **flag, help="give each instance a mask")
     add("--sam", **flag, help="sharpen the masks with SAM 2.1")
     add("--keep-unsure", **flag, help="let unsure images into the training formats")
@@ -201,7 +209,9 @@ def parser() -> argparse.ArgumentParser:
     add("labels", type=Path, help="a file or folder: COCO, VOC, YOLO, CVAT, labelme, Label Studio, masks or our CSV")
     add("--images", type=Path, help="the images' folder, for YOLO labels or labels of resized copies")
     add("--name", help="count only the labels of this name (for YOLO, also its number)")
-    add("--protocol", choices=("instance", "union", "no-hard"), default="instance", help="of CorLoc (default: instance)")
+    add(
+        "--protocol", choices=("instance", "union", "no-hard"), default="instance", help="of CorLoc (default: instance)"
+    )
 
     command = commands.add_parser("solve", help="find a heavy clique in a DIMACS graph")
     command.set_defaults(run=_solve)

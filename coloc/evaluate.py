@@ -47,9 +47,7 @@ def _shapes(boxes: Path, names: Sequence[str], folders: Sequence[Path], needed: 
     return found
 
 
-def _truth(
-    boxes: Path, place: Path, pictures: Path | None, ours: Mapping[str, Detections]
-) -> dict[str, Truth]:
+def _truth(boxes: Path, place: Path, pictures: Path | None, ours: Mapping[str, Detections]) -> dict[str, Truth]:
     """By the first name of each labelled photo."""
     names, classes = list(ours), {name for found in ours.values() for name in found.classes}
 
@@ -67,7 +65,9 @@ def _truth(
     by_label: dict[str, Truth] = {}
     for i, found in matched.labels.items():
         if i in fractional and i not in shapes:
-            raise ColocError(f"YOLO labels need the size of {names[i]}, which is not under {pictures or place}; pass --images")
+            raise ColocError(
+                f"YOLO labels need the size of {names[i]}, which is not under {pictures or place}; pass --images"
+            )
         if i in stated - {*shapes} and len(found) and (ours[names[i]].boxes[:, 2:] > np.add(found.size, 2)).any():
             raise ColocError(f"the labels of {names[i]} were drawn on a copy of another size; pass --images")
         fitted = labels.fitted(found, *shapes.get(i, (found.size, 1)))
@@ -112,9 +112,15 @@ def _figures(ours: pd.DataFrame, truth: pd.DataFrame, protocol: str) -> tuple[di
     ours, truth = (some.assign(**{"class": ""}) for some in (ours.drop(columns=["difficult", "truncated"]), truth))
     truth = truth.drop(columns=["score", "status"])
     best = ours.sort_values("score", ascending=False, kind="stable").drop_duplicates("image")[[*PAIR, *CORNERS]]
-    scored = scoring.score(truth[PAIR].drop_duplicates().merge(best, how="left").fillna(0), truth).dropna(subset=protocol)
+    scored = scoring.score(truth[PAIR].drop_duplicates().merge(best, how="left").fillna(0), truth).dropna(
+        subset=protocol
+    )
     counts = scoring.counts(ours[ours["status"].isin(TRUSTED)], truth)
-    figures = {"images": len(scored), "corloc": scoring.hits(scored, protocol).mean(), "mean_iou": scored[protocol].mean()}
+    figures = {
+        "images": len(scored),
+        "corloc": scoring.hits(scored, protocol).mean(),
+        "mean_iou": scored[protocol].mean(),
+    }
     return figures | {"ap50": scoring.average_precision(ours, truth)} | _rates(counts), scored, counts
 
 
@@ -124,7 +130,10 @@ def _rates(counts: np.ndarray) -> dict[str, float]:
 
 
 def _rounded(figures: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value if key == "images" else round(float(value), 3 if key == "mean_iou" else 1) for key, value in figures.items()}
+    return {
+        key: value if key == "images" else round(float(value), 3 if key == "mean_iou" else 1)
+        for key, value in figures.items()
+    }
 
 
 def _jaccard(folder: Path, ours: Mapping[str, Detections], read: Mapping[str, Detections], name: str | None) -> Any:
@@ -170,11 +179,18 @@ def evaluate(
     pairs = _pair_classes(ours, _frame([(image, found.labels) for image, found in truth.items()]), name)
     scored = {key: _figures(*pair, protocol) for key, pair in pairs.items() if not pair[1]["difficult"].all()}
     if not (scored := {key: parts for key, parts in scored.items() if len(parts[1])}):
-        raise ColocError(f"no image of {boxes} has a box in {place}" + f" that {protocol} counts" * (protocol != "instance"))
-    by_class, best = pd.DataFrame([parts[0] for parts in scored.values()]), pd.concat(parts[1] for parts in scored.values())
+        raise ColocError(
+            f"no image of {boxes} has a box in {place}" + f" that {protocol} counts" * (protocol != "instance")
+        )
+    by_class, best = (
+        pd.DataFrame([parts[0] for parts in scored.values()]),
+        pd.concat(parts[1] for parts in scored.values()),
+    )
     overall = {"corloc": by_class["corloc"].mean(), "mean_iou": best[protocol].mean(), "ap50": by_class["ap50"].mean()}
     figures = {"images": best["image"].nunique(), "unlabelled": unlabelled}
     figures |= _rounded(overall | _rates(sum(parts[2] for parts in scored.values())))
     if (boxes.parent / "masks" / inputs.EXPORT_MARK).exists():
-        figures |= _jaccard(boxes.parent / "masks", every, {image: found.as_read for image, found in truth.items()}, name)
+        figures |= _jaccard(
+            boxes.parent / "masks", every, {image: found.as_read for image, found in truth.items()}, name
+        )
     return figures | {"classes": {key: _rounded(parts[0]) for key, parts in scored.items()}}

@@ -28,7 +28,9 @@ class Collection(NamedTuple):
 def walk(folder: Path, skipped: Counter[str] | None = None, exports: bool = False) -> Iterator[Path]:
     """The files below a folder, but for what is hidden and, without `exports`, what coloc itself exported."""
     skipped, seen = Counter() if skipped is None else skipped, set()
-    for parent, folders, names in os.walk(folder, onerror=lambda _: skipped.update(["unreadable folder"]), followlinks=True):
+    for parent, folders, names in os.walk(
+        folder, onerror=lambda _: skipped.update(["unreadable folder"]), followlinks=True
+    ):
         again = (real := os.path.realpath(parent)) in seen
         seen.add(real)
         if again or (EXPORT_MARK in names and not exports and Path(parent) != folder):

@@ -54,10 +54,15 @@ class Options:
         kind = type(self.method) if isinstance(self.method, Method) else methods.kind(self.method)
         used = [name for name in GUIDING if self._is_set(name)]
         if used and not kind.guided:
-            raise ColocError(f"{', '.join(used)}: these are options of consensus-plus and consensus, not of {self.method}")
+            raise ColocError(
+                f"{', '.join(used)}: these are options of consensus-plus and consensus, not of {self.method}"
+            )
         if self.all_instances and not kind.all_instances:
             raise ColocError(f"{self.method} gives one box an image; the consensus methods give all instances")
-        for a, b in [("precise", "fast"), *(("kinds", other) for other in ("by_folder", "labels", "example", "concept"))]:
+        for a, b in [
+            ("precise", "fast"),
+            *(("kinds", other) for other in ("by_folder", "labels", "example", "concept")),
+        ]:
             if self._is_set(a) and self._is_set(b):
                 raise ColocError(f"{a} and {b} do not go together".replace("_", "-"))
         if self.concept is not None and ({"without", "pick"} & set(used)):
@@ -76,7 +81,9 @@ class Options:
         return value not in (1, {}) if name == "pick" else value is not None and value is not False
 
     def runner(self) -> Runner:
-        return Runner(cache.folder() if self.cache else None, self.device, self.scheduler, self.progress, self.precision)
+        return Runner(
+            cache.folder() if self.cache else None, self.device, self.scheduler, self.progress, self.precision
+        )
 
     def saved_concept(self) -> Concept | None:
         if self.concept is None:
@@ -111,7 +118,9 @@ class Options:
         """The inputs and options as JSON, with paths relative to a folder; None if any lives in memory alone."""
 
         def place(path: Any) -> str:
-            return os.path.relpath(os.path.realpath(absolute(path).parent), folder.resolve()) + "/" + absolute(path).name
+            return (
+                os.path.relpath(os.path.realpath(absolute(path).parent), folder.resolve()) + "/" + absolute(path).name
+            )
 
         recipe = {field.name: getattr(self, field.name) for field in fields(self) if field.name not in LOCAL}
         try:

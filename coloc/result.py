@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 WRITERS = {"coco": coco.write, "voc": voc.write, "yolo": yolo.write, "crops": masks.write_crops, "masks": masks.write}
 TRAINING = ("coco", "voc", "yolo")  # a detector learns to miss what these leave out, so they hold all instances
 SHOWN = 24
+CARD = f"margin:4px;width:{drawing.CELL[0]}px;overflow-wrap:anywhere"
 
 
 @dataclass(repr=False)
@@ -83,8 +84,14 @@ class Result:
             shared = {"image": name, "time": getattr(source, "time", None), "doubt": found.doubt}
             if not len(found):
                 yield shared | {"status": found.status, "class": ""}
-            for box, score, status, label in zip(found.boxes.tolist(), found.scores.tolist(), found.statuses, found.classes, strict=True):
-                yield shared | dict(zip(table.CORNERS, box, strict=True)) | {"score": score, "status": status, "class": label}
+            for box, score, status, label in zip(
+                found.boxes.tolist(), found.scores.tolist(), found.statuses, found.classes, strict=True
+            ):
+                yield (
+                    shared
+                    | dict(zip(table.CORNERS, box, strict=True))
+                    | {"score": score, "status": status, "class": label}
+                )
 
     def to_dataframe(self) -> "pd.DataFrame":
         import pandas as pd
@@ -111,7 +118,9 @@ class Result:
         """The images that belong in a training set. With several classes, a photo that is there twice comes once."""
         kept, seen = [], set()
         digests = self.group.digests() if self.options.by_folder else self.names
-        for digest, item in zip(digests, map(Item, self.names, stems(self.names), self.sources, detections), strict=True):
+        for digest, item in zip(
+            digests, map(Item, self.names, stems(self.names), self.sources, detections), strict=True
+        ):
             found = item.detections
             if digest not in seen and (found.status in TRUSTED or (unsure and found.status == "unsure")):
                 wanted = TRUSTED if found.status in TRUSTED else (*TRUSTED, "unsure")
@@ -120,7 +129,12 @@ class Result:
         return kept
 
     def save(
-        self, output: str | os.PathLike[str], format: str | None = None, *, overwrite: bool = False, keep_unsure: bool = False
+        self,
+        output: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        overwrite: bool = False,
+        keep_unsure: bool = False,
     ) -> Written:
         """Write what the command does: a .csv or .json file, or a folder with boxes.csv, gallery.html and `format`.
 
@@ -140,7 +154,9 @@ class Result:
             else:
                 WRITERS[kind](items, self.classes, path)
 
-        notes = {"sizes": {name: found.size for name, found in zip(self.names, detections, strict=True) if all(found.size)}}
+        notes: dict[str, Any] = {
+            "sizes": {name: found.size for name, found in zip(self.names, detections, strict=True) if all(found.size)}
+        }
         notes |= {"recipe": recipe, "export": {"format": format, "keep_unsure": keep_unsure}}
         if self.collection.root:
             notes["root"] = os.path.relpath(self.collection.root.resolve(), target.folder.resolve())
@@ -175,15 +191,18 @@ class Result:
     def __repr__(self) -> str:
         return "\n".join(self.summary())
 
+    def _card(self, index: int) -> str:
+        found, name = self.instances[index], html.escape(printable(self.names[index]))
+        picture = f'<img alt="" src="{drawing.data_url(self.thumbnail(index))}">'
+        caption = f"<figcaption>{name}<br>{found.status}, doubt {found.doubt:.2f}</figcaption>"
+        return f'<figure style="{CARD}">{picture}{caption}</figure>'
+
     def _repr_html_(self) -> str:
-        order, cards = self.by_doubt(), []
-        for i in order[:SHOWN]:
-            caption = f"{html.escape(printable(self.names[i]))}<br>{self.instances[i].status}, doubt {self.instances[i].doubt:.2f}"
-            picture = f'<img alt="" src="{drawing.data_url(self.thumbnail(i))}">'
-            cards.append(f'<figure style="margin:4px;width:{drawing.CELL[0]}px;overflow-wrap:anywhere">{picture}<figcaption>{caption}</figcaption></figure>')
+        order = self.by_doubt()
         shown = f"The {SHOWN} most doubtful of {len(order)} images" if len(order) > SHOWN else "The most doubtful first"
         lines = "<br>".join(map(html.escape, [*self.summary(), f"Verdict: {self.verdict}. {shown}:"]))
-        return f'<p class="mathjax_ignore">{lines}</p><div class="mathjax_ignore" style="display:flex;flex-wrap:wrap">{"".join(cards)}</div>'
+        cards = f'<div style="display:flex;flex-wrap:wrap">{"".join(map(self._card, order[:SHOWN]))}</div>'
+        return f'<div class="mathjax_ignore"><p>{lines}</p>{cards}</div>'
 
 
 def _best_of_each_class(found: Detections) -> Detections:

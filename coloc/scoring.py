@@ -61,7 +61,7 @@ def diagnose(predictions: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
 
 
 def _right(detections: pd.DataFrame, truth: pd.DataFrame) -> np.ndarray:
-    """From the highest score down, whether each box is the first on an instance. Those on difficult ones are dropped."""
+    """From the highest score down, whether each box is the first on an instance. Those on difficult ones go."""
     ranked = detections.sort_values("score", ascending=False, kind="stable")
     pairs = _overlaps(ranked, truth.assign(instance_id=np.arange(len(truth))))
     matches = pairs[pairs["iou"] > 0.5].sort_values(["row", "iou"]).drop_duplicates("row", keep="last")

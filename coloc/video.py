@@ -39,7 +39,10 @@ def _decoded(path: Path, faults: list[str]) -> Iterator[tuple[float, Any]]:
     try:
         if not path.is_file():
             raise OSError(0, "not a regular file")
-        with path.open("rb") as file, av.open(file, options={"protocol_whitelist": "none"}, metadata_errors="ignore") as clip:
+        with (
+            path.open("rb") as file,
+            av.open(file, options={"protocol_whitelist": "none"}, metadata_errors="ignore") as clip,
+        ):
             stream, first, time = clip.streams.video[0], None, 0.0
             stream.thread_type, step = "AUTO", 1 / float(stream.average_rate or 25)
             for packet in clip.demux(stream):
@@ -61,7 +64,9 @@ def _decoded(path: Path, faults: list[str]) -> Iterator[tuple[float, Any]]:
 def _save(frame: Any, path: Path, longest: int | None = None) -> Path:
     """Upright, as a phone's player shows it."""
     scale = min(1, (longest or math.inf) / max(frame.width, frame.height))
-    image: Image.Image = frame.to_image(width=max(1, round(frame.width * scale)), height=max(1, round(frame.height * scale)))
+    image: Image.Image = frame.to_image(
+        width=max(1, round(frame.width * scale)), height=max(1, round(frame.height * scale))
+    )
     image.rotate(frame.rotation, expand=True).save(path, quality=QUALITY)
     return path
 
@@ -91,5 +96,7 @@ def frames(path: Path, name: str, every: float, remarks: list[str]) -> dict[str,
         neighbour = _save(recent[0][1], scratch.path / "last-small.jpg", NEIGHBOUR)
         taken.update({key: taken[key]._replace(neighbour=neighbour) for key in waiting})
     if faults:
-        remarks.append(f"{name}: {faults[0]}; " + (f"read up to {recent[-1][0]:.1f} s." if taken else "no frame was read."))
+        remarks.append(
+            f"{name}: {faults[0]}; " + (f"read up to {recent[-1][0]:.1f} s." if taken else "no frame was read.")
+        )
     return dict(taken) or {name: path}

@@ -11,7 +11,7 @@ STAGES = {
     "data": "data.main",
     "features": "features.main",
     "constants": "constants.main",
-    "head": "constants.head",
+    "head": "head.main",
     "localize": "runs.main",
     "study": "studies.main",
     "predictions": "runs.plain",

@@ -54,7 +54,9 @@ def files(modules: Iterable[str]) -> list[Path]:
             found.add(file)
             waiting += _read(file)[0]
             if file.name == "__init__.py" and file.parent.relative_to(ROOT).as_posix() in BY_NAME:
-                waiting += [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in file.parent.rglob("*.py")]
+                waiting += [
+                    ".".join(path.relative_to(ROOT).with_suffix("").parts) for path in file.parent.rglob("*.py")
+                ]
     return sorted(found - {REGISTRY}, key=Path.as_posix)
 
 

@@ -4,7 +4,6 @@ import hashlib
 from pathlib import Path
 
 from coloc import methods
-from coloc.datasets.papers import VOC_TUNED
 from coloc.files import staged
 from coloc.methods.base import Group, Method
 from pipeline import code, data, params
@@ -25,7 +24,9 @@ def _training_name(dataset: str) -> str:
 def describe(method: Method, dataset: str) -> dict[str, str]:
     """For each constant that a method reads: its hash if a stage has made it, and else what it is trained on."""
     return {
-        name: hashlib.sha256(path.read_bytes()).hexdigest()[:16] if (path := FOLDER / name).exists() else _training_name(dataset)
+        name: hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+        if (path := FOLDER / name).exists()
+        else _training_name(dataset)
         for name in method.trained()
     }
 
@@ -54,10 +55,3 @@ def main(training: str) -> None:
     group = _training_set(training, download=True)
     for method in map(methods.get, ("mewc-vgg16", "mewc-resnet18", "consensus")):
         _make(method, *method.trained(), group)  # type: ignore[call-arg, arg-type]
-
-
-def head(name: str) -> None:
-    """A box head, from the pixels of COCO's images and of VOC07's tuning half. No label is passed on."""
-    entries = [*data.load("coco", download=True).entries, *data.load("voc07", VOC_TUNED, download=True).entries]
-    group = Group(list(dict.fromkeys(entry.source for entry in entries)), name=name)  # type: ignore[arg-type]
-    _make(methods.get("consensus-plus", head="all" if name == "head" else "held-out"), f"{name}.safetensors", group)

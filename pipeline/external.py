@@ -52,7 +52,7 @@ class Listed(Model):
         found = self.rows.get(_bare(photo.name)) or self.rows.get(f"{photo.folder}/{_bare(photo.name)}")
         if found is None or not len(own := found.named(photo.folder)):
             raise ColocError(
-                f"{self.path} has no row for the class {photo.folder} in {photo.name}. Every image of a class needs one; "
-                "a row with empty corners counts as wrong"
+                f"{self.path} has no row for the class {photo.folder} in {photo.name}. "
+                "Every image of a class needs one; a row with empty corners counts as wrong"
             )
         return own

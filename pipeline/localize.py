@@ -33,9 +33,13 @@ def frame(group: str, images: Iterable[str], detections: Sequence[Detections], s
     for image, found in zip(images, detections, strict=True):
         if found.status == "unreadable":
             raise ColocError(f"{group}/{image}: {found.note}")
-        for rank, (box, score, status) in enumerate(zip(found.boxes.tolist(), found.scores, found.statuses, strict=True)):
+        for rank, (box, score, status) in enumerate(
+            zip(found.boxes.tolist(), found.scores, found.statuses, strict=True)
+        ):
             rows.append((group, image, seed, rank, *box, score, status, found.doubt, *found.extra.values()))
-    return pd.DataFrame(rows, columns=[*PAIR, "seed", "rank", *CORNERS, "score", "status", "doubt", *detections[0].extra])
+    return pd.DataFrame(
+        rows, columns=[*PAIR, "seed", "rank", *CORNERS, "score", "status", "doubt", *detections[0].extra]
+    )
 
 
 def _progress(model: Model, images: int) -> pd.DataFrame:
@@ -70,11 +74,14 @@ def _predict(method: Method, name: str, entries: Sequence[Entry]) -> Iterable[tu
 
 def _average_precision(every: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     labelled = every.merge(truth.loc[~truth["difficult"], PAIR].drop_duplicates())
-    return {name: round(scoring.average_precision(some, truth[truth["class"] == name]), 2) for name, some in labelled.groupby("class")}
+    return {
+        name: round(scoring.average_precision(some, truth[truth["class"] == name]), 2)
+        for name, some in labelled.groupby("class")
+    }
 
 
 def run(method: Method, dataset: Dataset, label: str) -> tuple[Tables, dict[str, Any]]:
-    """`boxes` has the best box of each class, image and seed, with its IoUs. Then come the figures that need all boxes."""
+    """`boxes` has the best box of each class, image and seed, with its IoUs. The figures need all boxes."""
     parts: dict[str, list[pd.DataFrame]] = {}
     with tqdm(desc=label, total=len(dataset.entries), unit="image", delay=1, mininterval=1) as bar:
         for name, entries in dataset.groups.items():
@@ -89,7 +96,9 @@ def run(method: Method, dataset: Dataset, label: str) -> tuple[Tables, dict[str,
     if "candidates" in tables:
         offered = scoring.score(tables["candidates"], truth).dropna(subset="instance")
         offered["first_right"] = (offered["rank"] + 1).where(offered["instance"] > 0.5)
-        tables["candidates"] = offered.groupby(PAIR, as_index=False).agg(count=("rank", "size"), first_right=("first_right", "min"))
+        tables["candidates"] = offered.groupby(PAIR, as_index=False).agg(
+            count=("rank", "size"), first_right=("first_right", "min")
+        )
     if method.all_instances:
         best = best.join(scoring.diagnose(best, truth).round())
         figures["ap50"] = _average_precision(every, truth)

@@ -106,7 +106,9 @@ def _build(defaults: Mapping[str, dict[str, Any]], family: str, changes: Mapping
         kind = methods.kind(name)
     except ColocError as error:
         raise ColocError(f"{where}.method: {error}") from None
-    family = next((other for other, own in FAMILIES.items() if methods.METHODS[own][0] == methods.METHODS[name][0]), family)
+    family = next(
+        (other for other, own in FAMILIES.items() if methods.METHODS[own][0] == methods.METHODS[name][0]), family
+    )
     inherited = {key: value for key, value in defaults[family].items() if key in kind.model_fields}
     return kind.parse(inherited | (methods.METHODS[name][1] if name != usual else {}) | changes, where)
 
@@ -116,7 +118,9 @@ def parse(text: bytes) -> Params:
         file = File.parse(YAML(typ="safe").load(text), "params.yaml")  # as DVC reads it
     except YAMLError as error:
         line = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
-        raise ColocError(f"params.yaml{line}: {str(getattr(error, 'problem', error)).split(' with value')[0]}") from error
+        raise ColocError(
+            f"params.yaml{line}: {str(getattr(error, 'problem', error)).split(' with value')[0]}"
+        ) from error
     sections = {name: Family.parse(getattr(file, name), f"params.yaml: {name}") for name in FAMILIES}
     defaults, variants = {name: section.defaults for name, section in sections.items()}, dict[str, Variant]()
     for family, section in (sections | {"external": Family(variants=file.external)}).items():

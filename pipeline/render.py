@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from collections.abc import Mapping
 from contextlib import redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -33,7 +32,7 @@ def parameters(notebook: str) -> dict[str, Any]:
     """What params.yaml puts in place of the notebook's first cell."""
     chosen = params.load()
 
-    def named(*names: str) -> dict[str, Mapping[str, Any]]:
+    def named(*names: str) -> dict[str, dict[str, Any]]:
         return {name: chosen.variants[name].changes for name in names}
 
     if notebook not in TABLES:

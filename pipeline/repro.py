@@ -18,10 +18,14 @@ def _written(notebook: str) -> int:
 
 def _run(notebooks: Iterable[str], *commands: Iterable[str]) -> None:
     chosen, before = params.load(), {notebook: _written(notebook) for notebook in notebooks}
-    status = max(subprocess.run([sys.executable, "-m", "dvc", "repro", "--keep-going", *more]).returncode for more in commands)
+    status = max(
+        subprocess.run([sys.executable, "-m", "dvc", "repro", "--keep-going", *more]).returncode for more in commands
+    )
     needs = {name: [name] if name in ON_THEIR_OWN_DATA else [chosen.benchmark, chosen.training] for name in before}
     wanted = [*(name for names in needs.values() for name in names), *(chosen.datasets if "summary" in before else ())]
-    reasons = {name: file.read_text("utf-8") for name in wanted if (file := data.FOLDER / f"{name}-unavailable.txt").exists()}
+    reasons = {
+        name: file.read_text("utf-8") for name in wanted if (file := data.FOLDER / f"{name}-unavailable.txt").exists()
+    }
     print()
     for notebook, written in before.items():
         if missing := [name for name in needs[notebook] if name in reasons]:

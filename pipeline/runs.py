@@ -55,4 +55,6 @@ def plain(dataset: str) -> None:
     for name, variant in params.load().variants.items():
         if name in methods.METHODS and variant.on_benchmark and name != "whole-image":
             boxes = get(variant.method, dataset, data.subset_of(dataset), name).boxes
-            store.write_table(store.COMMITTED / dataset / f"{name}.csv", boxes.query("seed == 0")[[*PAIR, *CORNERS, *PROTOCOLS]])
+            store.write_table(
+                store.COMMITTED / dataset / f"{name}.csv", boxes.query("seed == 0")[[*PAIR, *CORNERS, *PROTOCOLS]]
+            )

@@ -31,10 +31,14 @@ class Run:
 
     def table(self, name: str) -> pd.DataFrame:
         if self.folder is None:
-            return pd.DataFrame(columns=["study", "class", "image", "seed", "value", "instance", "union", "no-hard", "tuned"])
+            return pd.DataFrame(
+                columns=["study", "class", "image", "seed", "value", "instance", "union", "no-hard", "tuned"]
+            )
         if name not in self._tables:
             text = dict.fromkeys(["class", "image"], str)
-            self._tables[name] = pd.read_csv(self.folder / f"{name}.csv.xz", dtype=text, keep_default_na=False, na_values="")
+            self._tables[name] = pd.read_csv(
+                self.folder / f"{name}.csv.xz", dtype=text, keep_default_na=False, na_values=""
+            )
         return self._tables[name]
 
     @property
@@ -97,12 +101,17 @@ def get(
         needed = str(error).partition(":")[0] in data.REQUIRED
         if stored and not (into and needed):
             run = max(stored, key=lambda run: run.about["code"] == code)
-            return Run(run.folder, run.about, run.about["code"] == code and run.about["images"] == about.get("images", run.about["images"]))
+            return Run(
+                run.folder,
+                run.about,
+                run.about["code"] == code and run.about["images"] == about.get("images", run.about["images"]),
+            )
         if not needed:
             return Run(None, about)
         name = str(error).partition(":")[0]
         raise ColocError(
-            f"no stored run has these settings, and computing one needs {error} Or let `python -m pipeline data {name}` "
+            f"no stored run has these settings, and computing one needs {error} "
+            f"Or let `python -m pipeline data {name}` "
             'download it. In a notebook, dataset = "sample" works at once.'
         ) from None
     folder = into or SCRATCH / hashlib.sha256(json.dumps(about).encode()).hexdigest()[:16]

@@ -61,4 +61,4 @@ def main() -> None:
     _methods("features", "pipeline.features", [variants[name] for name in chosen.of(*params.FAMILIES)])
     _methods("external", "pipeline.runs", [variants[name] for name in chosen.of("external")], chosen.of("external"))
     _write("constants", ["pipeline.constants", "coloc.methods.mewc", "coloc.methods.consensus"])
-    _write("head", ["pipeline.constants", "coloc.methods.head"])
+    _write("head", ["pipeline.head"])

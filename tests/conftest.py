@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from coloc import cli
 from coloc.boxes import iou
 from coloc.datasets import sample
 
 os.environ["COLOC_OFFLINE"] = "1"
+ROOT = Path(__file__).parents[1]
 DATA = os.environ.pop("COLOC_DATA", "")  # tests ask for it by name, through `real`
 
 
@@ -38,13 +40,29 @@ def synthetic(tmp_path_factory):
     return {name: [entry for entry in entries if entry.group == name] for name in sample.OUTLINES}
 
 
+@pytest.fixture
+def photo(synthetic):
+    return Image.open(synthetic["cat"][0].source)
+
+
+def save_turned(photo, path, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    undo = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 5: "TRANSPOSE", 6: "ROTATE_90", 8: "ROTATE_270"}[orientation]
+    photo.transpose(Image.Transpose[undo]).save(path, exif=exif.tobytes(), quality=98)
+
+
+def statuses(result):
+    return [found.status for found in result.detections]
+
+
 def paths(entries):
-    return [entry.path for entry in entries]
+    return [entry.source for entry in entries]
 
 
 def corloc(detections, entries):
     pairs = zip(detections, entries, strict=False)
-    return 100 * np.mean([iou(d.boxes[0], np.array([x[1:5] for x in e.labels])).max() > 0.5 for d, e in pairs])
+    return 100 * np.mean([iou(d.boxes[0], e.labels.boxes).max() > 0.5 for d, e in pairs])
 
 
 @pytest.fixture

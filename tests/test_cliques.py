@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from coloc.cliques import dimacs, local_search
+from coloc.cliques import SOLVERS, dimacs, local_search
 from coloc.cliques.graph import NO_EDGE, SCALE, DotGraph
 from coloc.cliques.solvers import solve
 from coloc.cliques.sweep import climb
 from coloc.errors import ColocError
 from coloc.grids import unit
-from coloc.names import SOLVERS
 
 
 def random_graph(seed, n=11, dtype=np.int16):

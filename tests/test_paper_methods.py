@@ -3,13 +3,11 @@ import pytest
 import torch
 from scipy.optimize import brentq
 from scipy.stats import norm
-from skimage.filters import threshold_otsu
 from torchvision import ops
 
 from coloc import boxes, grids
 from coloc.methods import asoc, ddt
-from coloc.methods.mewc import candidates, triplet
-from coloc.settings import Candidates
+from coloc.methods.mewc import Mewc, candidates, triplet
 
 
 def random_boxes(rng, n, size=100):
@@ -43,12 +41,6 @@ def test_moments_against_numpy():
     mean, covariance = grids.moments(maps)
     assert np.allclose(mean, x.mean(0)) and np.allclose(covariance, np.cov(x.T, ddof=0), atol=1e-4)
     assert np.array_equal(grids.floats(maps[0].T), maps[0].T.astype(np.float32))
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_otsu_against_scikit_image(seed):
-    values = np.random.default_rng(seed).beta(0.5, 2, (50, 60)).astype(np.float32) * 0.8 + 0.1
-    assert asoc.otsu(values) == pytest.approx(threshold_otsu(values), abs=1e-6)
 
 
 def test_closed_form_agrees_with_cvxpy_also_where_constraints_bind():
@@ -108,8 +100,8 @@ def test_sure_background_is_not_low_entropy():
         "objectness": np.array([0.001, 0.9, 0.99]),
         "classes": np.array([[1, 0, 0], [1, 0, 0], [0.4, 0.3, 0.3]]),
     }
-    assert candidates.select(detected, Candidates(ranking="entropy")).tolist() == [1, 2, 0]
-    assert candidates.select(detected, Candidates(ranking="objectness", k=2)).tolist() == [2, 1]
+    assert candidates.select(detected, Mewc(ranking="entropy")).tolist() == [1, 2, 0]
+    assert candidates.select(detected, Mewc(ranking="objectness", k=2)).tolist() == [2, 1]
 
 
 def test_triplet_loss_against_a_loop_and_training_lowers_it():

@@ -37,7 +37,7 @@ def entry(root: Path, setting: str, digest: str) -> Path:
 def _checksum(features: Features) -> int:
     total = 0
     for name, values in sorted(features.items()):
-        total = zlib.crc32(values, zlib.crc32(f"{name} {values.dtype} {values.shape}".encode(), total))
+        total = zlib.crc32(values.data, zlib.crc32(f"{name} {values.dtype} {values.shape}".encode(), total))
     return total
 
 

@@ -35,7 +35,8 @@ def _read_probes(network: Network) -> list[np.ndarray]:
         Image.fromarray(base[:600, :900]).save(Path(scratch, "turned.jpg"), exif=exif)
         Image.fromarray(base[::10, ::10, [0, 1, 2, 0]]).save(Path(scratch, "clear.png"))
         Image.fromarray(base[::10, ::10, 2].astype(np.uint16) + 7000).save(Path(scratch, "deep.png"))
-        pictures = [images.read(source, area) for source in [*sorted(Path(scratch).iterdir(), reverse=True), base]]
+        sources: list[images.Source] = [*sorted(Path(scratch).iterdir(), reverse=True), base]
+        pictures = [images.read(source, area) for source in sources]
     window = pictures[0].pixels(area, network.stride, np.array([0.1, 0.2, 0.7, 0.9]))
     return [picture.pixels(area, network.stride) for picture in pictures] + [window]
 

@@ -57,7 +57,7 @@ class Runner:
         if not self.scheduler:
             width = CORES + devices.BATCH * bool(devices.accelerator(self.device))  # a GPU's batch is threads that wait
             with threads(width) as pool:
-                yield partial(pool.submit, _attempt, work), width
+                yield (lambda photo: pool.submit(_attempt, work, photo)), width
             return
         try:
             import distributed

@@ -37,7 +37,7 @@ class Origin:
     offline: bool = False  # use only what is at hand
 
     def checkout(self, name: str, *parts: str) -> Path:
-        """Some top-level folders of a repository: in `COLOC_DATA/NAME/`, or else from its archive at the pinned commit."""
+        """Some top-level folders of a repository: in `COLOC_DATA/NAME/`, or from its archive at the pinned commit."""
         if (user := user_folder()) and (user / name / parts[0]).exists():
             return user / name
         repository, commit = self.commits[name].split("@")

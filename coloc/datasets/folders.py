@@ -17,7 +17,10 @@ MASK_FOLDERS = ("GroundTruth", "masks")
 def read_group(folder: Path) -> Iterator[Entry]:
     """Where the labels use the folder's name, those of other names are left out."""
     paths = [path for path in inputs.find(folder) if path.parent.name not in MASK_FOLDERS]
-    has_labels = any(path.suffix.lower() in (".xml", ".txt", ".json") or path.parent.name in MASK_FOLDERS for path in inputs.walk(folder))
+    has_labels = any(
+        path.suffix.lower() in (".xml", ".txt", ".json") or path.parent.name in MASK_FOLDERS
+        for path in inputs.walk(folder)
+    )
     found = labels.read(folder, [path.relative_to(folder).as_posix() for path in paths]).labels if has_labels else {}
     names = {name.casefold() for some in found.values() for name in some.classes}
     names = {folder.name.casefold()} & names or names

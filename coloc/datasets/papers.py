@@ -11,10 +11,10 @@ from coloc import images, inputs
 from coloc.datasets.download import Origin, user_folder
 from coloc.datasets.record import Entry, require
 from coloc.detections import Detections
+from coloc.errors import ColocError
 from coloc.formats import labels, masks, voc
 from coloc.formats.coco import read as read_coco
 from coloc.formats.records import blaming
-from coloc.errors import ColocError
 
 YOUTUBE_CLASSES = ("aeroplane", "bird", "boat", "car", "cat", "cow", "dog", "horse", "motorbike", "train")
 VOC_TUNED = 2500  # the first ids, on which settings may be chosen
@@ -49,7 +49,9 @@ def coco(origin: Origin) -> Iterator[Entry]:
         document, wanted = json.loads((root / listing).read_bytes()), {path.name for path in paths}
         listed = {image["id"]: image for image in document["images"] if image["file_name"] in wanted}
         boxes = [item for item in document["annotations"] if item["image_id"] in listed and not item.get("iscrowd")]
-        found = {one.path: one.read() for one in read_coco(document | {"images": listed.values(), "annotations": boxes})}
+        found = {
+            one.path: one.read() for one in read_coco(document | {"images": listed.values(), "annotations": boxes})
+        }
     for path in paths:
         if path.name not in found:
             raise ColocError(f"a partial copy: {root / listing} does not list {path.name}")

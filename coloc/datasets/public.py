@@ -1,4 +1,4 @@
-"""Further benchmarks, from public GitHub repositories: co-segmentation, video, aerial and microscope images, animals."""
+"""Further benchmarks, from public repositories: co-segmentation, video, aerial and microscope images, animals."""
 
 import re
 from collections.abc import Iterator
@@ -74,7 +74,9 @@ def davis(origin: Origin) -> Iterator[Entry]:
 def _own_folder(name: str) -> list[Entry]:
     """`photos` and `video` may also lie in COLOC_DATA as a folder for each class, with the labels inside."""
     user = user_folder()
-    return [entry._replace(tuned=True) for entry in folders.read(user / name)] if user and (user / name).is_dir() else []
+    return (
+        [entry._replace(tuned=True) for entry in folders.read(user / name)] if user and (user / name).is_dir() else []
+    )
 
 
 def video(origin: Origin) -> Iterator[Entry]:

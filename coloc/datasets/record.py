@@ -30,7 +30,9 @@ class Entry(NamedTuple):
 
 def require(paths: list[Path], advice: str = "") -> None:
     if missing := [path for path in paths if not path.is_file()]:
-        raise ColocError(f"a partial copy: {len(missing)} of {len(paths)} files are missing, first {missing[0]}{advice}")
+        raise ColocError(
+            f"a partial copy: {len(missing)} of {len(paths)} files are missing, first {missing[0]}{advice}"
+        )
 
 
 class Dataset:

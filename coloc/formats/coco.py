@@ -41,7 +41,9 @@ def write(items: Sequence[Item], classes: Sequence[str], path: Path) -> None:
     numbers = {name: number for number, name in enumerate(classes, 1)}
     listed, annotations = [], list[dict[str, Any]]()
     for number, (name, _, _, found) in enumerate(items, 1):
-        listed.append({"id": number, "file_name": files.get(name, name), "width": found.size[0], "height": found.size[1]})
+        listed.append(
+            {"id": number, "file_name": files.get(name, name), "width": found.size[0], "height": found.size[1]}
+        )
         if name in files:
             listed[-1]["extra"] = {"name": name}
         for k, (x0, y0, x1, y1) in enumerate(found.boxes.tolist()):

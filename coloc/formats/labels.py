@@ -1,4 +1,4 @@
-"""A user's labels, in whichever format they are: find them, match them to images, and bring them to the images' size."""
+"""A user's labels, in any format: find them, match them to images, and bring them to the images' size."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -86,7 +86,9 @@ def _formats(place: Path) -> Iterator[list[Labelled]]:
     yield [Labelled(name, partial(text, file)) for file, name, _ in named(".txt") if file.name not in yolo.NAME_FILES]
     if place.is_file() and place.suffix.lower() in (".csv", ".tsv"):
         yield table.read_labels(place)
-    elif place.is_dir() and (root / "boxes.csv").is_file() and not any(map(list, map(named, (".xml", ".json", ".txt")))):
+    elif (
+        place.is_dir() and (root / "boxes.csv").is_file() and not any(map(list, map(named, (".xml", ".json", ".txt"))))
+    ):
         yield table.read_labels(root / "boxes.csv")
     pictures = [(file, name) for file, name, _ in named(".png")]
     in_folders = [(file, name) for file, name in pictures if file.parent.name.lower() in ("masks", "groundtruth")]
@@ -117,7 +119,9 @@ def read(place: Path, names: Sequence[str], same: Callable[[list[int]], bool] = 
         if i not in found.labels and any("\udc80" <= letter <= "\udcff" for letter in name):
             raise ColocError(f"the name {name!a} has no label, and is not UTF-8; save the file as UTF-8")
     if not found.labels:
-        raise ColocError(f"no image has a label in {place}: an image is called {names[0]}, and a label {found.unused[0]}")
+        raise ColocError(
+            f"no image has a label in {place}: an image is called {names[0]}, and a label {found.unused[0]}"
+        )
     return found
 
 

@@ -22,7 +22,11 @@ FEW = 64  # a mask with more values than this has many instances or soft edges, 
 def foreground(path: Path) -> np.ndarray:
     """The (h, w) pixels of a mask file that are not 0, in a palette's numbers or in any colour."""
     with blaming(path, "a mask"), Image.open(path) as image:
-        values = np.max([*map(np.asarray, image.convert("RGB").split())], 0) if len(image.getbands()) > 1 else np.asarray(image)
+        values = (
+            np.max([*map(np.asarray, image.convert("RGB").split())], 0)
+            if len(image.getbands()) > 1
+            else np.asarray(image)
+        )
     shares = np.bincount(values.ravel()) / values.size
     if np.count_nonzero(shares) <= FEW:
         return values != 0

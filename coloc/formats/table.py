@@ -24,7 +24,9 @@ def write(path: Path, columns: Sequence[str], rows: Iterable[dict[str, Any]]) ->
         writer = csv.DictWriter(file, columns, extrasaction="ignore")
         writer.writeheader()
         for row in rows:
-            guarded = {key: prefix + row[key] for key, prefix in (("image", "./"), ("class", "'")) if _formula(row[key])}
+            guarded = {
+                key: prefix + row[key] for key, prefix in (("image", "./"), ("class", "'")) if _formula(row[key])
+            }
             writer.writerow(row | guarded)
 
 

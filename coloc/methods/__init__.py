@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 DEFAULT = "consensus-plus"
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {  # name: MODULE.CLASS, and the settings that the name implies
-    "consensus-plus": ("head.ConsensusPlus", {}),
+    "consensus-plus": ("head.plus.ConsensusPlus", {}),
     "consensus": ("consensus.Consensus", {}),
     "consensus-detector": ("detector.ConsensusDetector", {}),
     "asoc": ("asoc.Asoc", {}),

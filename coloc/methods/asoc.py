@@ -42,18 +42,9 @@ def rescale(values: np.ndarray) -> np.ndarray:
     return (values - values.min()) / (np.ptp(values) or 1)
 
 
-def otsu(values: np.ndarray) -> float:
-    """Otsu's threshold on 256 levels. Counting them here takes a third of the time of `np.histogram`."""
-    low, step = values.min(), np.ptp(values) / 256
-    if not step:
-        return float(low)
-    counts = np.bincount(np.minimum((values - low) / step, 255).astype(np.uint8).ravel())
-    return float(threshold_otsu(hist=(counts, low + step * (np.arange(len(counts)) + 0.5))))
-
-
 def high(values: np.ndarray) -> np.ndarray:
     """The pixels above Otsu's threshold. The box around them is the map's reference box."""
-    return values > otsu(values)
+    return values > threshold_otsu(values)
 
 
 def quality(values: np.ndarray, above: np.ndarray) -> float:

@@ -71,7 +71,7 @@ class Method(Settings):
     protocol: ClassVar[str] = "instance"  # the one that its paper is scored under
     all_instances: ClassVar[bool] = False  # whether it gives more than an image's best box
     guided: ClassVar[bool] = False  # whether it heeds all of a `Guidance`
-    constants: tuple[tuple[str, Path], ...] = Field((), exclude=True, repr=False)  # files in place of shipped ones
+    constants: tuple[tuple[str, Path], ...] = Field(default=(), exclude=True, repr=False)  # in place of shipped ones
 
     def supervision(self) -> str:
         """The labels behind its networks."""

@@ -64,17 +64,27 @@ def rounds(run: Run) -> pd.Series:
 
 def of_cliques(runs: Runs) -> Runs:
     """Those that searched a graph."""
-    return {name: run for name, run in runs.items() if run and "solver" in (own := run.about["request"]["settings"]) and "k" in own}
+    return {
+        name: run
+        for name, run in runs.items()
+        if run and "solver" in (own := run.about["request"]["settings"]) and "k" in own
+    }
 
 
 def searches(runs: Runs) -> pd.DataFrame:
     """Each solver's progress, with `share`: the weight over the heaviest that any found on that graph."""
     parts = []
     for name, run in of_cliques(runs).items():
-        graph = {key: value for key, value in run.about["request"]["settings"].items() if key not in ("solver", "steps_per_image", "seeds")}
+        graph = {
+            key: value
+            for key, value in run.about["request"]["settings"].items()
+            if key not in ("solver", "steps_per_image", "seeds")
+        }
         parts.append(run.table("search").assign(method=name, graph=str(graph)))
     progress = pd.concat(parts)
-    return progress.assign(share=progress["weight"] / progress.groupby(["graph", "class"])["weight"].transform("max").clip(1))
+    return progress.assign(
+        share=progress["weight"] / progress.groupby(["graph", "class"])["weight"].transform("max").clip(1)
+    )
 
 
 def cliques(runs: Runs) -> pd.DataFrame:
@@ -89,7 +99,11 @@ def solvers(runs: Runs) -> pd.DataFrame:
     if not of_cliques(runs):
         return pd.DataFrame()
     final = cliques(runs).assign(shortfall=lambda table: 1e4 * (1 - table["share"]))
-    seeds = final.groupby(["method", "seed"], sort=False)[["weight", "shortfall", "corloc"]].mean().groupby("method", sort=False)
+    seeds = (
+        final.groupby(["method", "seed"], sort=False)[["weight", "shortfall", "corloc"]]
+        .mean()
+        .groupby("method", sort=False)
+    )
     columns = {
         "CorLoc": seeds["corloc"].mean(),
         "sd of CorLoc": seeds["corloc"].std(),
@@ -105,10 +119,20 @@ def heavier_is_better(runs: Runs) -> pd.DataFrame:
     """Among pairs of cliques of one graph that differ in weight and in CorLoc: which had the higher CorLoc."""
     if not of_cliques(runs):
         return pd.DataFrame()
-    pairs = (final := cliques(runs)).merge(final, on=["graph", "class"]).query("weight_x > weight_y and corloc_x != corloc_y")
-    gap = pd.cut(pairs["share_x"] - pairs["share_y"], [0, 1e-3, 1e-2, 1], labels=["under 0.1%", "0.1% to 1%", "over 1%"])
+    pairs = (
+        (final := cliques(runs))
+        .merge(final, on=["graph", "class"])
+        .query("weight_x > weight_y and corloc_x != corloc_y")
+    )
+    gap = pd.cut(
+        pairs["share_x"] - pairs["share_y"], [0, 1e-3, 1e-2, 1], labels=["under 0.1%", "0.1% to 1%", "over 1%"]
+    )
     better = (100.0 * (pairs["corloc_x"] > pairs["corloc_y"])).groupby(gap, observed=True).mean()
-    return better.rename("heavier clique has the higher CorLoc, % of pairs").rename_axis("difference in weight").reset_index()
+    return (
+        better.rename("heavier clique has the higher CorLoc, % of pairs")
+        .rename_axis("difference in weight")
+        .reset_index()
+    )
 
 
 def recall(run: Run) -> pd.Series:

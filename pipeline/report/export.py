@@ -15,7 +15,11 @@ def markdown(table: pd.DataFrame) -> str:
     if table.empty:
         return "*No row here: the variants or the data that it needs are missing.*"
     cells = table.replace(r"([|*$<\[`\\])", r"\\\1", regex=True).replace(r"\s+", " ", regex=True)
-    return str(cells.astype(object).where(table.notna(), None).to_markdown(index=False, floatfmt=",.1f", intfmt=",", missingval=""))
+    return str(
+        cells.astype(object)
+        .where(table.notna(), None)
+        .to_markdown(index=False, floatfmt=",.1f", intfmt=",", missingval="")
+    )
 
 
 def _blocks(table: pd.DataFrame) -> list[pd.DataFrame]:

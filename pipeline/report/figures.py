@@ -70,7 +70,9 @@ def weight_against_work(runs: Runs) -> None:
 
 def recall_against_k(runs: Runs) -> None:
     axes = chart("candidates an image, k", "images with a right candidate, %")
-    by_ranking = {run.about["request"]["settings"]["ranking"]: run for run in [*analysis.of_cliques(runs).values()][::-1]}
+    by_ranking = {
+        run.about["request"]["settings"]["ranking"]: run for run in [*analysis.of_cliques(runs).values()][::-1]
+    }
     for (ranking, run), style in zip(by_ranking.items(), ("o-", ".--"), strict=False):
         axes.plot(analysis.recall(run), style, label=f"ranked by {ranking}")
     axes.locator_params("x", integer=True)
@@ -122,7 +124,7 @@ def published_against_measured(runs: Runs, path: Path) -> None:
 
 
 def examples(run: Run, dataset: str, subset: int | None) -> None:
-    """ASOC's Figures 2 and 3, where the images are at hand. They show a data set's photographs, so they stay out of git."""
+    """ASOC's Figures 2 and 3, where the images are at hand. They show photographs, so they stay out of git."""
     try:
         entries = {(entry.group, entry.image): entry for entry in data.load(dataset, subset).entries}
     except data.Unavailable:
@@ -130,6 +132,8 @@ def examples(run: Run, dataset: str, subset: int | None) -> None:
     thumbnails = []
     for group, image, *box in run.boxes.dropna(subset="union").groupby("class").head(6)[[*PAIR, *CORNERS]].to_numpy():
         entry = entries[group, image]
-        thumbnails.append(drawing.thumbnail(entry.source, {drawing.TRUTH: entry.labels.boxes, drawing.OURS: np.array(box)}))
+        thumbnails.append(
+            drawing.thumbnail(entry.source, {drawing.TRUTH: entry.labels.boxes, drawing.OURS: np.array(box)})
+        )
     Path("work/figures").mkdir(parents=True, exist_ok=True)
     drawing.sheet(thumbnails, 6).save(f"work/figures/asoc-{dataset}.jpg", quality=90)

@@ -54,23 +54,44 @@ def asoc(runs: Runs, on_voc: bool = True) -> Iterator[Claim]:
         if runs.get(name) and runs.get("ddt-plus"):
             gain = 100 * (tables.corloc(runs[name], "union") / max(tables.corloc(runs["ddt-plus"], "union"), 1e-9) - 1)
             claim = "gains at least 10% on DDT+" if on_voc else "beats DDT+"
-            yield f"{sources}: it {claim}", _holds(gain >= 10 if on_voc else gain > 0), f"{gain:+.0f}% under one protocol, DDT+ on VGG-16"
+            yield (
+                f"{sources}: it {claim}",
+                _holds(gain >= 10 if on_voc else gain > 0),
+                f"{gain:+.0f}% under one protocol, DDT+ on VGG-16",
+            )
         inputs = f"{name}-saliency", f"{name}-cosaliency"
         yield from beats(f"{sources}: the mediator beats both of its inputs", runs, name, inputs, "union")
         yield from beats(f"{sources}: the mediator beats a fixed balance", runs, name, [f"{name}-average"], "union")
         if runs.get(name) and "rounds" in runs[name].boxes:
             within = analysis.rounds(runs[name])[["1-2", "3-5"]].sum()
-            yield f"{sources}: it usually converges within 3 to 5 rounds", _holds(within > 50), f"{within:.0f}% of images take at most 5"
+            yield (
+                f"{sources}: it usually converges within 3 to 5 rounds",
+                _holds(within > 50),
+                f"{within:.0f}% of images take at most 5",
+            )
 
 
 def mewc(runs: Runs, on_voc: bool = True) -> Iterator[Claim]:
     if on_voc and "mewc-vgg16" in runs:
-        yield from figure("Its CorLoc on VOC07", runs, "mewc-vgg16", "voc07", tables.published_row("mewc-3", "MEWC VGG-16"), "instance")
+        yield from figure(
+            "Its CorLoc on VOC07",
+            runs,
+            "mewc-vgg16",
+            "voc07",
+            tables.published_row("mewc-3", "MEWC VGG-16"),
+            "instance",
+        )
         cited = max(row["mean"] for row in tables.published("mewc-3") if not row["method"].startswith("MEWC"))
-        verdict = _holds(tables.corloc(runs["mewc-vgg16"]) > cited) if _as_published(runs, "mewc-vgg16", "voc07") else "not run"
+        verdict = (
+            _holds(tables.corloc(runs["mewc-vgg16"]) > cited)
+            if _as_published(runs, "mewc-vgg16", "voc07")
+            else "not run"
+        )
         yield "It beats the methods that it cites", verdict, f"the best of them is published at {cited}"
     if not on_voc:
-        yield from beats("It beats earlier co-localization", runs, "mewc-vgg16", ["ddt", "ddt-plus", "scda"], "instance")
+        yield from beats(
+            "It beats earlier co-localization", runs, "mewc-vgg16", ["ddt", "ddt-plus", "scda"], "instance"
+        )
     rivals = [f"mewc-vgg16-{solver}" for solver in ("lscc", "lscc-bms", "tbma", "frank-wolfe")]
     yield from beats("CERS is the best of the five solvers", runs, "mewc-vgg16", rivals, "instance")
     yield from beats("CERS beats Frank-Wolfe", runs, "mewc-vgg16", rivals[-1:], "instance")
@@ -91,7 +112,9 @@ def youtube(runs: Runs) -> Iterator[Claim]:
 
 def table(claims: Iterable[Claim], about: str = "") -> pd.DataFrame:
     """Those that match the pattern `about`."""
-    return pd.DataFrame([claim for claim in claims if re.search(about, claim[0])], columns=["claim", "verdict", "evidence"])
+    return pd.DataFrame(
+        [claim for claim in claims if re.search(about, claim[0])], columns=["claim", "verdict", "evidence"]
+    )
 
 
 def targets(goals: Iterable[tuple[str, float, str, float]]) -> pd.DataFrame:
@@ -99,5 +122,7 @@ def targets(goals: Iterable[tuple[str, float, str, float]]) -> pd.DataFrame:
     rows = []
     for measure, reached, sign, goal in goals:
         met = reached >= goal if sign == ">=" else reached <= goal
-        rows.append((measure, f"{sign} {goal:g}", reached, "not run" if np.isnan(reached) else "met" if met else "missed"))
+        rows.append(
+            (measure, f"{sign} {goal:g}", reached, "not run" if np.isnan(reached) else "met" if met else "missed")
+        )
     return pd.DataFrame(rows, columns=["measure", "target", "measured", "verdict"]).round(2)

@@ -45,10 +45,23 @@ def _shows_alike(path: Path, orientation: int) -> bool:
 
 def _entry(result: "Result", index: int, side: int, folder: Path | None) -> dict[str, Any]:
     found, source = result.instances[index], result.sources[index]
-    entry = {"name": result.names[index], "size": found.size, "status": found.status, "doubt": found.doubt, "preview": ""}
+    entry = {
+        "name": result.names[index],
+        "size": found.size,
+        "status": found.status,
+        "doubt": found.doubt,
+        "preview": "",
+    }
     entry["boxes"] = [
-        {"box": box, "name": name, "status": status, "outline": mask and mask.polygon().round().astype(int).ravel().tolist()}
-        for box, name, status, mask in zip(found.boxes.tolist(), found.classes, found.statuses, found.masks, strict=True)
+        {
+            "box": box,
+            "name": name,
+            "status": status,
+            "outline": mask and mask.polygon().round().astype(int).ravel().tolist(),
+        }
+        for box, name, status, mask in zip(
+            found.boxes.tolist(), found.classes, found.statuses, found.masks, strict=True
+        )
     ]
     entry["partial"] = index not in result.group.labels  # an example's box does not vouch for the rest of its image
     try:
@@ -58,7 +71,11 @@ def _entry(result: "Result", index: int, side: int, folder: Path | None) -> dict
     picture.rgb.thumbnail((side, side))
     alike = isinstance(source, Path) and _shows_alike(source, picture.orientation)
     original = _relative(source, folder) if isinstance(source, Path) and alike and folder else None
-    return entry | {"preview": drawing.data_url(picture.rgb, QUALITY), "alike": alike, "original": original and quote(os.fsencode(original))}
+    return entry | {
+        "preview": drawing.data_url(picture.rgb, QUALITY),
+        "alike": alike,
+        "original": original and quote(os.fsencode(original)),
+    }
 
 
 def describe(result: "Result", folder: Path | None = None, most: int = MOST) -> dict[str, Any]:
@@ -78,7 +95,9 @@ def describe(result: "Result", folder: Path | None = None, most: int = MOST) -> 
     unreadable = [(name, found.note) for name, found in zip(result.names, result.instances, strict=True) if found.note]
     album = sorted(zip(result.names, [found.size for found in result.instances], strict=True))
     return {
-        "album": _digest([result.collection.root, album]),  # work is kept under this name, so it carries into the next round
+        "album": _digest(
+            [result.collection.root, album]
+        ),  # work is kept under this name, so it carries into the next round
         "round": _digest([(entry["name"], entry["boxes"]) for entry in entries]),
         "classes": list(result.classes),
         "summary": result.summary(),
@@ -101,9 +120,15 @@ def write(result: "Result", path: Path, folder: Path, again: bool) -> None:
     data = describe(result, folder) | {
         "where": "the folder that holds this page" if out == "." else "the folder where you ran coloc",
         "command": again and command,
-        "next": f"{command} --labels {shlex.quote(f'{out}/corrections.csv')}" if again else 'result.refit(labels="corrections.csv")',
+        "next": f"{command} --labels {shlex.quote(f'{out}/corrections.csv')}"
+        if again
+        else 'result.refit(labels="corrections.csv")',
     }
-    parts = {"STYLE": json.dumps((HERE / "style.css").read_text("utf-8")), "SCRIPT": script(), "DATA": json.dumps(data).replace("<", "\\u003c")}
+    parts = {
+        "STYLE": json.dumps((HERE / "style.css").read_text("utf-8")),
+        "SCRIPT": script(),
+        "DATA": json.dumps(data).replace("<", "\\u003c"),
+    }
     before, *rest = (HERE / "page.html").read_text("utf-8").split("@@")
     with path.open("w", encoding="utf-8") as file:
         file.writelines([before, *(parts.get(piece, piece) for piece in rest)])

@@ -51,7 +51,9 @@ class Review(anywidget.AnyWidget):
         """`corrections` holds, for each reviewed image, its boxes as {"box": [x0, y0, x1, y1], "name": class}."""
         labels = {self.result.names[i]: found for i, found in self.result.group.labels.items()}
         for image, shapes in corrections.items():
-            labels[image] = Detections(np.array([one["box"] for one in shapes]), classes=[one["name"] for one in shapes])
+            labels[image] = Detections(
+                np.array([one["box"] for one in shapes]), classes=[one["name"] for one in shapes]
+            )
         self.refits += 1
         try:
             self.result = self.result.refit(labels=labels)

@@ -7,7 +7,7 @@ class of a group.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -20,8 +20,9 @@ from coloc.backbones.runner import Photo
 from coloc.detections import Detections
 from coloc.grids import unit
 from coloc.methods.base import Group, Guidance, Labelled, Method, Model
-from coloc.methods.consensus import classes, guided, instances, motion, presence
+from coloc.methods.consensus import classes, instances, motion, presence
 from coloc.methods.consensus.concept import Category, Located
+from coloc.methods.consensus.guided import Course
 from coloc.methods.consensus.regions import Regions
 from coloc.methods.consensus.views import View
 from coloc.parallel import each
@@ -82,7 +83,9 @@ class Consensus(Method):
         return view
 
     def fit(self, group: Group) -> Model:
-        return self.fit_guided(group, Guidance(labelled=[Labelled(group.photo(i), some) for i, some in group.labels.items()]))
+        return self.fit_guided(
+            group, Guidance(labelled=[Labelled(group.photo(i), some) for i, some in group.labels.items()])
+        )
 
     def fit_guided(self, group: Group, guidance: Guidance) -> Model:
         return classes.fit(self, group, guidance)
@@ -94,7 +97,7 @@ class Consensus(Method):
         """An image's objects as regions, where something knows them better than the Ward tree does."""
         return None
 
-    def tune(self, group: Group, category: Category, course: "guided.Course") -> tuple[Category, np.ndarray | None]:
+    def tune(self, group: Group, category: Category, course: Course) -> tuple[Category, np.ndarray | None]:
         """Learn more of a class from its labels. Return it, and the counts on labels held out in turn, if any were."""
         return category, course.held_out(self, [None, None])
 
@@ -121,7 +124,9 @@ class Consensus(Method):
         """Judge, on some images that hold it, whether a concept is an object."""
 
         def blending(view: View) -> float:
-            return presence.blending(view, instances.relative(category.score_map(view)) > presence.INSIDE, category.centre)
+            return presence.blending(
+                view, instances.relative(category.score_map(view)) > presence.INSIDE, category.centre
+            )
 
         return replace(category, verdict="unsure" if np.median(each(blending, views)) > presence.BLENDS else "shared")
 
@@ -152,7 +157,12 @@ class Consensus(Method):
         further = [k for k in np.argsort(-scores, kind="stable") if k and likeness[k] >= least]
         if not self.discriminant:
             corners[0] = self._likest_region(category, view)
-        elif self.second_look and not (foreign and status == "absent") and category.verdict != "unsure" and boxes.area(corners[0]) < SMALL:
+        elif (
+            self.second_look
+            and not (foreign and status == "absent")
+            and category.verdict != "unsure"
+            and boxes.area(corners[0]) < SMALL
+        ):
             first, corners[0] = corners[0].copy(), self.look_again(category, photo, corners[0])
             steady = float(boxes.iou(first, corners[0]))
         kept = [0] if status == "absent" else [0, *further]

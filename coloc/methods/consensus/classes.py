@@ -9,8 +9,6 @@ import numpy as np
 from coloc import boxes, images
 from coloc.backbones.runner import Photo
 from coloc.detections import TRUSTED, Detections
-from coloc.errors import ColocError
-from coloc.grids import unit
 from coloc.methods.base import PICKS, WHOLE, Group, Guidance, Labelled, Model
 from coloc.methods.consensus import contrast, fitting, kinds
 from coloc.methods.consensus.concept import Category, Concept
@@ -58,7 +56,11 @@ class Fitted(Model):
     @property
     def saved(self) -> Concept:
         real = {name: one for name, one in self.categories.items() if one.verdict != "nothing-in-common"}
-        return Concept({name: replace(one, members=frozenset()) for name, one in real.items()}, self.method.backbone, self.method.patches)
+        return Concept(
+            {name: replace(one, members=frozenset()) for name, one in real.items()},
+            self.method.backbone,
+            self.method.patches,
+        )
 
     def remarks(self, name: str) -> list[str]:
         return [*filter(None, [ADVICE.get(self.verdicts[name]), self.notes.get(name)])]
@@ -68,23 +70,30 @@ class Fitted(Model):
         if view.is_blank or not self.categories or (own and not any(name in self.categories for name in own)):
             return Detections.predicted(view.features["size"], WHOLE, 0, "absent", classes=[*own, *self.verdicts][0])
         if len(self.verdicts) == 1:
-            found = replace(self.method.detect(*self.categories.values(), photo), classes=self.classes[0])
+            [(name, category)] = self.categories.items()
+            found = replace(self.method.detect(category, photo), classes=name)
         else:
             found = self._compete(photo, [name for name in own if name in self.categories])
         return self.method.outline(photo, found, self.categories) if self.method.masks != "none" else found
 
     def _compete(self, photo: Photo, own: Sequence[str]) -> Detections:
-        """Every class is looked for. Of two that claim one thing the likelier wins, but a folder's keeps its best box."""
+        """Every class is looked for. Of two that claim one thing the likelier wins, but a folder's best box stays."""
         view = self.method.described(photo)
         peaks = {name: np.sort(one.score_map(view), None)[-3] for name, one in self.categories.items()}
-        sought = [name for name, one in self.categories.items() if one.verdict not in ADVICE and (one.tuned or peaks[name] > GLIMMER)]
+        sought = [
+            name
+            for name, one in self.categories.items()
+            if one.verdict not in ADVICE and (one.tuned or peaks[name] > GLIMMER)
+        ]
         parts = []
         for name in dict.fromkeys([*own, *sought]) or [max(peaks, key=peaks.__getitem__)]:
             found = self.method.detect(self.categories[name], photo, foreign=name not in own)
             parts.append(replace(found, classes=name))
         every = Detections.joined(parts)
         sure = np.concatenate([np.arange(len(part)) == 0 for part in parts]) & np.isin(every.classes, own)
-        claims = np.where(sure & (every.statuses == "found"), np.inf, np.where(every.statuses == "found", every.scores, 0))
+        claims = np.where(
+            sure & (every.statuses == "found"), np.inf, np.where(every.statuses == "found", every.scores, 0)
+        )
         rivals = (boxes.iou(every.boxes[:, None], every.boxes) > RIVALS) & (every.classes[:, None] != every.classes)
         beaten = (rivals & (claims > np.maximum(claims, every.scores)[:, None])).any(1)
         every.scores[beaten] = (every.scores[beaten] * BEATEN).round(4)
@@ -95,7 +104,9 @@ class Fitted(Model):
         if not (found := every[order]).having(*TRUSTED) and not (own and parts[0].status == "unsure"):
             status = "absent" if own or found.scores[0] < MAYBE else "unsure"
             return replace(found[:1], statuses=status)
-        listed = found[(found.statuses != "absent") & ((found.scores >= HINTED) | sure[order] | (found.statuses == "found"))]
+        listed = found[
+            (found.statuses != "absent") & ((found.scores >= HINTED) | sure[order] | (found.statuses == "found"))
+        ]
         return replace(listed, doubt=max(part.doubt for part in parts if part.status == "found" or part is parts[0]))
 
 
@@ -105,11 +116,10 @@ def sort(method: "Consensus", group: Group, count: int | str) -> dict[str, list[
         return {"kind-1": []}
     positions, views = {digest: i for i, digest in enumerate(group.digests())}, [*map(method.described, photos)]
     embeddings = np.array([view.embed(view.features["attention"].ravel(), method.generic_mean()) for view in views])
-    if isinstance(count, int):
-        labels = kinds.cluster(embeddings, count)
-    else:
-        labels = kinds.natural(embeddings)
-    return {f"kind-{k + 1}": [positions[photos[i].digest] for i in np.flatnonzero(labels == k)] for k in np.unique(labels)}
+    labels = kinds.cluster(embeddings, count) if isinstance(count, int) else kinds.natural(embeddings)
+    return {
+        f"kind-{k + 1}": [positions[photos[i].digest] for i in np.flatnonzero(labels == k)] for k in np.unique(labels)
+    }
 
 
 def _course(method: "Consensus", group: Group, name: str, labelled: Sequence[Labelled]) -> list[Lesson]:
@@ -131,10 +141,15 @@ def _unlabelled(fitted: Fitted, name: str, sample: Sample, guidance: Guidance) -
         if number <= PICKS and other.category.verdict != "nothing-in-common":
             best = np.argsort(-other.embeddings @ other.category.prototype, kind="stable")[:EXAMPLES]
             sizes = [np.tile(sample.views[i].features["size"], 2) for i in best]
-            fitted.runners_up[name, number] = [(sample.photos[i].source, other.boxes[i] * size) for i, size in zip(best, sizes, strict=True)]
+            fitted.runners_up[name, number] = [
+                (sample.photos[i].source, other.boxes[i] * size) for i, size in zip(best, sizes, strict=True)
+            ]
     if kind.category.verdict == "mixed":
         which = ("The commonest", "The second commonest", "The third commonest")[pick - 1]
-        fitted.notes[name] = f"These images show more than one kind of thing. {which} is boxed; the rest are marked absent. --kinds auto boxes each."
+        fitted.notes[name] = (
+            f"These images show more than one kind of thing. {which} is boxed; the rest are marked absent. "
+            "--kinds auto boxes each."
+        )
     return kind
 
 
@@ -142,7 +157,8 @@ def _estimate(counts: np.ndarray | None) -> str:
     if counts is None:
         return "There are too few labels to estimate precision and recall."
     right, found, objects = counts.tolist()
-    return f"With half of the labels held out in turn: precision about {right / max(found, 1):.0%}, recall about {right / objects:.0%} ({objects} objects)."
+    rates = f"precision about {right / max(found, 1):.0%}, recall about {right / objects:.0%}"
+    return f"With half of the labels held out in turn: {rates} ({objects} objects)."
 
 
 def fit(method: "Consensus", group: Group, guidance: Guidance) -> Fitted:
@@ -150,7 +166,10 @@ def fit(method: "Consensus", group: Group, guidance: Guidance) -> Fitted:
     if len(saved) == 1 and len(guidance.classes) == 1 and ("" in saved or guidance.rename):
         saved = {guidance.classes[0]: saved.popitem()[1]}
     for name, category in saved.items():
-        fitted.categories[name], fitted.verdicts[name] = category, "unsure" if category.verdict == "unsure" else "unjudged"
+        fitted.categories[name], fitted.verdicts[name] = (
+            category,
+            "unsure" if category.verdict == "unsure" else "unjudged",
+        )
     folders = sort(method, group, guidance.kinds) if guidance.kinds else guidance.folders
     taught = {name for one in guidance.labelled for name in one.boxes.classes}
     names = [name for name in (folders if guidance.kinds else guidance.classes) if not saved or name in taught]
@@ -160,7 +179,12 @@ def fit(method: "Consensus", group: Group, guidance: Guidance) -> Fitted:
         among = [i for i in folders.get(name, range(len(group))) if group.digests()[i] not in labelled]
         photos, lessons = fitting.draw(method, group, among), _course(method, group, name, guidance.labelled)
         start = earlier[name].tuned if name in earlier else None
-        course = Course(lessons, [photo for photo in photos if all(photo.digest != one.photo.digest for one in lessons)], start, len(names) == 1 or name in folders)
+        course = Course(
+            lessons,
+            [photo for photo in photos if all(photo.digest != one.photo.digest for one in lessons)],
+            start,
+            len(names) == 1 or name in folders,
+        )
         if course.positives:
             category, counts = method.tune(group, course.concept(method).category, course)
             fitted.notes[name] = _estimate(counts)
@@ -171,10 +195,17 @@ def fit(method: "Consensus", group: Group, guidance: Guidance) -> Fitted:
             fitted.verdicts[name] = "blank"
             continue
         fitted.categories[name] = category
-        fitted.verdicts[name] = "unjudged" if len(photos) == 1 and not lessons and category.verdict == "shared" else category.verdict
+        fitted.verdicts[name] = (
+            "unjudged" if len(photos) == 1 and not lessons and category.verdict == "shared" else category.verdict
+        )
     if len(folders) > 1 and not saved:
-        contrast.tell_apart(fitted, group, {name: among for name, among in folders.items() if name not in taught and guidance.picks.get(name, 1) == 1}, folders)
-    for name, among in guidance.folders.items():
-        for i in among:
+        contrast.tell_apart(
+            fitted,
+            group,
+            {name: among for name, among in folders.items() if name not in taught and guidance.picks.get(name, 1) == 1},
+            folders,
+        )
+    for name, members in guidance.folders.items():
+        for i in members:
             fitted.folders.setdefault(group.digests()[i], []).append(name)
     return fitted

@@ -94,14 +94,19 @@ class Concept:
         if not self:
             raise ColocError("these images gave no concept to save")
         check_target(path := Path(path).expanduser())
-        arrays, listed = {}, []
+        arrays, listed = dict[str, np.ndarray](), []
         for k, (name, category) in enumerate(self.classes.items()):
             arrays |= {f"{k}.{key}": np.array(getattr(category, key), np.float32) for key in VECTORS + NUMBERS}
             if tuned := category.tuned:
                 arrays |= {f"{k}.tuned.{key}": np.array(getattr(tuned, key), np.float32) for key in ("weights", *TUNED)}
                 arrays |= {f"{k}.head.{key}": values for key, values in tuned.head.items()}
             listed.append({"name": name, "verdict": category.verdict})
-        about = {"format": FORMAT, "backbone": self.backbone, "patches": str(self.patches), "classes": json.dumps(listed)}
+        about = {
+            "format": FORMAT,
+            "backbone": self.backbone,
+            "patches": str(self.patches),
+            "classes": json.dumps(listed),
+        }
         with staged(path) as draft:
             draft.write_bytes(safetensors.numpy.save(arrays, about))
 
@@ -142,8 +147,8 @@ def _below(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarra
 
 
 def _category(arrays: Mapping[str, np.ndarray], verdict: str, width: int) -> Category:
-    for key, values in arrays.items():
-        if not np.isfinite(values).all():
+    for key, array in arrays.items():
+        if not np.isfinite(array).all():
             raise ValueError(f"its {key} is not finite")
     for key in VECTORS:
         if arrays[key].shape != (width,) or not arrays[key].any():
@@ -151,7 +156,7 @@ def _category(arrays: Mapping[str, np.ndarray], verdict: str, width: int) -> Cat
     values: dict[str, Any] = {key: arrays[key].astype(np.float32) for key in VECTORS}
     values |= {key: float(arrays[key].item()) for key in NUMBERS if key in arrays or key in ("offset", "threshold")}
     if head := _below(arrays, "head."):
-        numbers = {key: float(arrays[f"tuned.{key}"].item()) for key in TUNED}
+        numbers: dict[str, Any] = {key: float(arrays[f"tuned.{key}"].item()) for key in TUNED}
         if min(numbers["size"], numbers["spread"], numbers["bar"]) <= 0:
             raise ValueError("its scale is not positive")
         values["tuned"] = Tuned(head, arrays["tuned.weights"].reshape(width), **numbers)

@@ -1,1 +1,2 @@
-def tell_apart(*a): pass
+def tell_apart(*a):
+    pass

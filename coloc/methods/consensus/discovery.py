@@ -33,7 +33,11 @@ def starts(graph: DotGraph, rankings: Sequence[range | np.ndarray]) -> list[int]
 
 
 def choose(
-    regions: Sequence[Regions], priors: Sequence[np.ndarray], centre: np.ndarray, salience: bool = True, grow: bool = True
+    regions: Sequence[Regions],
+    priors: Sequence[np.ndarray],
+    centre: np.ndarray,
+    salience: bool = True,
+    grow: bool = True,
 ) -> list[np.ndarray]:
     """The mask of one region of each image, from 0 to 1. `priors` weigh the regions.
 
@@ -43,7 +47,9 @@ def choose(
     """
 
     def weights(power: float) -> list[np.ndarray]:
-        return [r.wholeness * r.salience ** (power if salience else 0) * p for r, p in zip(regions, priors, strict=True)]
+        return [
+            r.wholeness * r.salience ** (power if salience else 0) * p for r, p in zip(regions, priors, strict=True)
+        ]
 
     first, embeddings = weights(1), [unit(some.means - centre) for some in regions]
     if len(regions) == 1:

@@ -87,7 +87,9 @@ class Sample:
         chosen, generic = np.flatnonzero(among).tolist(), self.method.generic_mean()
         views, priors = [self.views[i] for i in chosen], [self.priors[i] for i in chosen]
         centre = (np.mean([view.mean for view in views], 0) + generic) / 2
-        masks = discovery.choose([self.regions[i] for i in chosen], priors, centre, self.method.salience, self.method.grow)
+        masks = discovery.choose(
+            [self.regions[i] for i in chosen], priors, centre, self.method.salience, self.method.grow
+        )
         return self.settle(dict(zip(chosen, masks, strict=True)), rivals)
 
     def settle(self, masks: Mapping[int, np.ndarray], rivals: np.ndarray | None = None) -> Kind:
@@ -108,7 +110,7 @@ class Sample:
             threshold=float(np.float32(judged.threshold)),
             bar=float(np.float32(judged.bar)),
             verdict=category.verdict if presence.coherent(embeddings[among]) else "nothing-in-common",
-            members=frozenset(self.photos[i].digest for i in np.flatnonzero(judged.members)),
+            members=frozenset(self.photos[i].digest for i in np.flatnonzero(judged.members).tolist()),
         )
         return Kind(category, judged.members, embeddings, np.array([one.boxes[0] for one in located]))
 

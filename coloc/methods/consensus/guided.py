@@ -11,8 +11,8 @@ from coloc import boxes
 from coloc.backbones.runner import Photo
 from coloc.detections import Detections
 from coloc.grids import unit
-from coloc.methods.consensus import discovery, instances
-from coloc.methods.consensus.concept import Category, Tuned
+from coloc.methods.consensus import discovery
+from coloc.methods.consensus.concept import Tuned
 from coloc.methods.consensus.fitting import Kind, Sample
 from coloc.methods.consensus.regions import Regions
 from coloc.methods.consensus.views import View
@@ -25,6 +25,8 @@ RIDGE = 2  # of the labels' own discriminant. More lets the horse into the rider
 PULL = 3  # the power of a region's likeness to the labels in its weight. Less lets the commonest thing win again
 HOLDS = 0.55  # of the best images' likeness to the labels, from which an image is taken to hold the class
 FEWEST_IMAGES, FEWEST_BOXES = 4, 5  # under which labels are too few to hold any out
+TOP = 10  # boxes of a labelled image by which a concept is judged
+PREFER = 0.1  # the average precision by which one label must beat what the images share anyway; more labels need less
 PRACTICE = 40  # unlabelled images on which a concept is fitted while some labels are held out
 
 
@@ -62,7 +64,9 @@ def quality(lessons: Sequence[Lesson], found: Sequence[tuple[np.ndarray, np.ndar
     outcomes = np.concatenate([lesson.matches(corners) for lesson, (corners, _) in zip(lessons, found, strict=True)])
     outcomes = outcomes[np.argsort(-np.concatenate([scores for _, scores in found]), kind="stable")]
     right = outcomes[outcomes >= 0] > 0
-    return float((right.cumsum() / np.arange(1, len(right) + 1))[right].sum() / max(sum(len(one.objects) for one in lessons), 1))
+    return float(
+        (right.cumsum() / np.arange(1, len(right) + 1))[right].sum() / max(sum(len(one.objects) for one in lessons), 1)
+    )
 
 
 def _inside(method: "Consensus", lesson: Lesson) -> tuple[np.ndarray, bool]:
@@ -73,14 +77,18 @@ def _inside(method: "Consensus", lesson: Lesson) -> tuple[np.ndarray, bool]:
         masks.append(within >= within.max() / 2)
         for regions in filter(None, (things, view.regions)):
             extents = boxes.fractions(boxes.around(regions.masks.reshape(-1, *view.grid)), view.grid)
-            if (overlaps := boxes.iou(box, extents)).max() > 0.5 and (own := masks[-1] & regions.masks[overlaps.argmax()]).any():
+            if (overlaps := boxes.iou(box, extents)).max() > 0.5 and (
+                own := masks[-1] & regions.masks[overlaps.argmax()]
+            ).any():
                 masks[-1] = own
                 known.append(regions is things)
                 break
     return np.any(masks, 0), sum(known) >= len(masks) / 2
 
 
-def _steered(sample: Sample, masks: dict[int, np.ndarray], lessons: dict[int, Lesson], known: bool) -> dict[int, np.ndarray]:
+def _steered(
+    sample: Sample, masks: dict[int, np.ndarray], lessons: dict[int, Lesson], known: bool
+) -> dict[int, np.ndarray]:
     """In each unlabelled image that seems to hold the class, the region that the clique takes when the labels pull."""
     method, labelled = sample.method, [sample.views[i] for i in masks]
     centre = (np.mean([view.mean for view in sample.views], 0) + method.generic_mean()) / 2
@@ -92,7 +100,9 @@ def _steered(sample: Sample, masks: dict[int, np.ndarray], lessons: dict[int, Le
         return masks[i] | (far & (alike > 0.8 * alike[masks[i]].mean())) if not lessons[i].complete else masks[i]
 
     negatives = [np.zeros(np.prod(view.grid), bool) for view in sample.negatives]
-    weights, offset = discovery.discriminant(labelled + sample.negatives, [*map(taught, masks, labelled), *negatives], RIDGE)
+    weights, offset = discovery.discriminant(
+        labelled + sample.negatives, [*map(taught, masks, labelled), *negatives], RIDGE
+    )
 
     def weighed(i: int) -> tuple[Regions, np.ndarray]:
         view = sample.views[i]
@@ -125,13 +135,15 @@ class Course:
 
     def concept(self, method: "Consensus") -> Kind:
         """The labels lead, unless what the images share anyway boxes the labelled ones at least as well."""
-        negatives = [method.described(lesson.photo) for lesson in self.lessons if not len(lesson.boxes) and lesson.complete]
+        negatives = [
+            method.described(lesson.photo) for lesson in self.lessons if not len(lesson.boxes) and lesson.complete
+        ]
         sample = Sample(method, [*(lesson.photo for lesson in self.positives), *self.photos], negatives)
         lessons = dict(enumerate(self.positives))
         sample.empty[: len(lessons)] = False
         inside, known = zip(*each(lambda lesson: _inside(method, lesson), self.positives), strict=True)
         masks = dict(enumerate(inside))
-        kinds = [sample.settle(masks | _steered(sample, masks, lessons, np.mean(known) >= 0.5))]
+        kinds = [sample.settle(masks | _steered(sample, masks, lessons, 2 * sum(known) >= len(known)))]
         if self.alone and self.photos:
             kinds.insert(0, sample.kinds()[0])
 
@@ -159,9 +171,9 @@ class Course:
         counts = np.zeros(3, int)
         for (course, lessons), head in zip(folds := self.folds(), heads, strict=False):
             category = replace(course.concept(method).category, tuned=head)
-            for lesson, found in zip(lessons, each(lambda one, c=category: method.detect(c, one.photo), lessons), strict=True):
+            for lesson, found in zip(
+                lessons, each(lambda one, c=category: method.detect(c, one.photo), lessons), strict=True
+            ):
                 outcomes = lesson.matches(found.having("found").fractions)
                 counts += [(outcomes > 0).sum(), (outcomes >= 0).sum(), len(lesson.objects)]
         return counts if folds else None
-TOP=10
-PREFER=.1

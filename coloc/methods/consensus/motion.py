@@ -13,7 +13,12 @@ STILL = 0.55  # the share of its score that a thing keeps that stands still whil
 
 
 def _grey(source: images.Source, size: tuple[int, int]) -> np.ndarray:
-    return np.asarray(images.read(source, size[0] * size[1]).rgb.convert("L").resize(size, Image.Resampling.BOX), np.float32) / 255
+    return (
+        np.asarray(
+            images.read(source, size[0] * size[1]).rgb.convert("L").resize(size, Image.Resampling.BOX), np.float32
+        )
+        / 255
+    )
 
 
 def saliency(frame: images.Frame, shape: tuple[int, ...]) -> np.ndarray | None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 from scipy.special import expit
 
 from coloc import boxes, images
@@ -32,6 +31,8 @@ BY_COLOUR, BY_NEIGHBOURS = 0.7, 3.0  # the weights of the colour histograms, and
 COLOUR, BINS = 20.0, 12  # the difference of RGB at which a neighbour counts a quarter; levels of a histogram's channel
 ROUNDS = 3
 FEW = 3.0  # patches across, under which a box's own shape says more than its patches do
+EDGE = 0.7  # of a cell: how far an edge may move when it is placed among the pixels
+SAM_LEAST = 0.4  # the overlap with our own mask under which SAM is taken to have found something else
 SAM_GUIDE = 0.0
 
 
@@ -68,7 +69,9 @@ def _resampled(values: np.ndarray, size: tuple[int, int], window: np.ndarray | N
 def _patch_odds(view: View, box: np.ndarray, scores: np.ndarray | None, tokens: np.ndarray) -> np.ndarray:
     """The (h, w) log-odds that each patch lies on the object in a box. `tokens` are centred and of unit length."""
     sides = box[2:] - box[:2]
-    within, around = boxes.coverage(np.array([box, box + np.r_[-sides, sides] / 2 + [-0.06, -0.06, 0.06, 0.06]]), view.grid)
+    within, around = boxes.coverage(
+        np.array([box, box + np.r_[-sides, sides] / 2 + [-0.06, -0.06, 0.06, 0.06]]), view.grid
+    )
     signs: dict[str, np.ndarray | float] = {"constant": 1.0, "vote": 0.6, "motion": 0.6}
     if view.votes is not None and view.votes[0][(overlaps := boxes.iou(box, view.votes[1])) > 0.6].max(initial=0) > 0.3:
         signs["vote"] = overlaps
@@ -105,10 +108,15 @@ def _chances(rgb: Image.Image, view: View, box: np.ndarray, odds: np.ndarray, wi
     size = tuple(np.maximum(pixels * min(1, SIDE / np.sqrt(pixels.prod())), 4).astype(int).tolist())
     small = rgb.resize(size, Image.Resampling.BOX, tuple(window * np.tile(rgb.size, 2)))
     x, y = (
-        np.abs((window[k] + (np.arange(size[k]) + 0.5) / size[k] * (window[k + 2] - window[k]) - box[k]) / (box[k + 2] - box[k]) * 2 - 1)
+        np.abs(
+            (window[k] + (np.arange(size[k]) + 0.5) / size[k] * (window[k + 2] - window[k]) - box[k])
+            / (box[k + 2] - box[k])
+            * 2
+            - 1
+        )
         for k in (0, 1)
     )
-    by_patches = min(np.sqrt(boxes.area(box) * np.prod(view.grid)) / FEW, 1) ** 2
+    by_patches = min(float(boxes.area(box) * np.prod(view.grid)) / FEW**2, 1)
     odds = by_patches * _resampled(odds, size, window) + (1 - by_patches) * 4 * (0.9 - x**2 - y[:, None] ** 2)
     return _refined(odds, small, (x < 1 + 2 * SLACK) & (y[:, None] < 1 + 2 * SLACK))
 
@@ -119,12 +127,15 @@ def _by_sam(logits: np.ndarray, ours: np.ndarray, window: np.ndarray) -> np.ndar
     overlaps = ((theirs > 0) & (ours > 0.5)).sum((1, 2)) / (((theirs > 0) | (ours > 0.5)).sum((1, 2)) + 1)
     chance = expit(theirs[overlaps.argmax()] + SAM_GUIDE * (2 * ours - 1))
     return chance if overlaps.max() > SAM_LEAST else ours
-SAM_LEAST=.4
 
 
 def add(photo: Photo, view: View, found: Detections, maps: Mapping[str, np.ndarray], sam: bool) -> Detections:
     """Give masks to the boxes that count, or else to the first. A pixel goes to the one that is surest of it."""
-    rows = [k for k, status in enumerate(found.statuses) if (status in TRUSTED or not k) and boxes.area(found.fractions[k].clip(0, 1))]
+    rows = [
+        k
+        for k, status in enumerate(found.statuses)
+        if (status in TRUSTED or not k) and boxes.area(found.fractions[k].clip(0, 1))
+    ]
     if not rows:
         return found
     rgb, corners = images.read(photo.source, AREA / 2).rgb, found.fractions.clip(0, 1)
@@ -148,7 +159,6 @@ def add(photo: Photo, view: View, found: Detections, maps: Mapping[str, np.ndarr
     for k, mask in _exclusive(pieces, found).items():
         masks[k] = mask
     return replace(found, masks=masks)
-EDGE=.7
 
 
 def _exclusive(pieces: Mapping[int, tuple[np.ndarray, np.ndarray]], found: Detections) -> dict[int, Mask]:
@@ -157,7 +167,9 @@ def _exclusive(pieces: Mapping[int, tuple[np.ndarray, np.ndarray]], found: Detec
     places = {}
     for k, (window, chance) in pieces.items():
         x0, y0, x1, y1 = (window * np.tile(found.size, 2)).round().astype(int).tolist()
-        levels = np.asarray(Image.fromarray((chance * 255).astype(np.uint8)).resize((x1 - x0, y1 - y0), Image.Resampling.BILINEAR))
+        levels = np.asarray(
+            Image.fromarray((chance * 255).astype(np.uint8)).resize((x1 - x0, y1 - y0), Image.Resampling.BILINEAR)
+        )
         places[k] = place = slice(y0, y1), slice(x0, x1)
         owners[place][levels > surest[place]] = k + 1
         np.maximum(surest[place], levels, out=surest[place])

@@ -13,7 +13,10 @@ from coloc.methods.consensus.views import View
 PRESENT = 0.52  # an image holds the object if it scores this share of the members' median. Higher drops odd views
 OUTLYING = 3  # deviations below the median from which it is unsure. Fewer catch more near kinds, and more members
 LEAST_GAP = 0.25  # the share of the median by which it must also fall short, since near-copies hardly deviate
-UNRELATED, BY_CHANCE = 0.25, 0.15  # how well the cores of unrelated photos agree, and more over the root of their number
+UNRELATED, BY_CHANCE = (
+    0.25,
+    0.15,
+)  # how well the cores of unrelated photos agree, and more over the root of their number
 BLENDS = 1.1  # the `blending` from which a thing is no object. Lower doubts furniture, and higher passes landscapes
 INSIDE = 0.6  # of a score map's peak
 
@@ -52,7 +55,9 @@ def judge(embeddings: np.ndarray, among: np.ndarray, rivals: np.ndarray | None =
             threshold = max(threshold, (typical + float(np.quantile(scores[rivals], 0.75))) / 2)
         present = scores[members | eligible & (scores >= threshold)]
         deviation = (np.quantile(present, 0.5) - np.quantile(present, 0.25)) / 0.675  # as a normal distribution's
-        bar = max(threshold, typical - max(OUTLYING * deviation, LEAST_GAP * typical)) if len(present) >= 8 else threshold
+        bar = (
+            max(threshold, typical - max(OUTLYING * deviation, LEAST_GAP * typical)) if len(present) >= 8 else threshold
+        )
         members = eligible & ((scores >= bar) | (scores == scores[eligible].max()))
     return Presence(members, scores, threshold, bar)
 

@@ -45,7 +45,9 @@ def difference(a: View, b: View, centre: np.ndarray) -> np.ndarray:
         colours = resize(floats(colours).transpose(2, 0, 1), a.features["colours"].shape).transpose(1, 2, 0)
     cosines = np.einsum("hwd,hwd->hw", unit(floats(a.features["tokens"]) - centre), unit(tokens - centre))
     ours, theirs = _levelled(a.features["colours"]), _levelled(colours)
-    beyond = np.maximum(ours - ndimage.maximum_filter(theirs, (3, 3, 1)), ndimage.minimum_filter(theirs, (3, 3, 1)) - ours)
+    beyond = np.maximum(
+        ours - ndimage.maximum_filter(theirs, (3, 3, 1)), ndimage.minimum_filter(theirs, (3, 3, 1)) - ours
+    )
     shift = beyond.clip(0).reshape(a.grid[0], 4, a.grid[1], 12).mean((1, 3))
     return np.minimum(np.interp(cosines, TOKEN_CHANGE, [1, 0]), np.interp(shift, COLOUR_CHANGE, [0, 1]))
 
@@ -61,7 +63,10 @@ def distinct(views: Sequence[View], centre: np.ndarray) -> list[int]:
     related, kept = _related(views, centre), list[int]()
     for i, view in enumerate(views):
         nearest = [kept[k] for k in np.argsort(-related[i, kept])[:2] if related[i, kept[k]]]
-        if all(_has_news(difference(view, views[j], centre)) or _has_news(difference(views[j], view, centre)) for j in nearest):
+        if all(
+            _has_news(difference(view, views[j], centre)) or _has_news(difference(views[j], view, centre))
+            for j in nearest
+        ):
             kept.append(i)
     return kept
 
@@ -92,7 +97,7 @@ def changes(views: Sequence[View], centre: np.ndarray) -> list[np.ndarray | None
     def of(i: int) -> np.ndarray | None:
         others = np.flatnonzero((related[i] > 0) & (np.arange(len(views)) != i))
         drawn = others[np.unique(np.linspace(0, len(others) - 1, WITNESSES).astype(int))] if len(others) else others
-        if not (witnesses := [views[j] for j in drawn if _same_camera(views[i], views[j])]):
+        if not (witnesses := [views[j] for j in drawn.tolist() if _same_camera(views[i], views[j])]):
             return None
         change = np.quantile([difference(views[i], other, centre) for other in witnesses], 0.5, 0, method="lower")
         return change if _has_news(change) else np.zeros_like(change)

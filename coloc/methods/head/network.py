@@ -69,7 +69,7 @@ class Block(nn.Module):
 
 
 class Head(nn.Module):
-    """Maps tokens (b, h, w, 384) and affinities (b, n, n) to each patch's logit (b, n) and box (b, n, 4), in patches."""
+    """Tokens (b, h, w, 384) and affinities (b, n, n) give each patch's logit (b, n) and box (b, n, 4), in patches."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -98,7 +98,7 @@ class Head(nn.Module):
         with torch.inference_mode():
             logits, boxes = self(*(torch.tensor(features[key])[None] for key in ("tokens", "affinity")))
         rows, columns = features["attention"].shape
-        return logits[0].sigmoid().numpy(), (boxes[0].numpy() / np.float32([columns, rows] * 2)).clip(0, 1)
+        return logits[0].sigmoid().numpy(), (boxes[0].numpy() / np.array([columns, rows] * 2, np.float32)).clip(0, 1)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: value.half().numpy() for name, value in self.state_dict().items()}

@@ -21,6 +21,7 @@ MAYBE = 0.2  # the odds of its best box from which an image is unsure rather tha
 BY_LIKENESS = 3  # the power of a box's likeness over a typical one's, where the class need not be there at all
 SAME = 0.5  # the overlap from which two opinions speak of one object
 SMALL = 0.02  # the share of the image under which tiles see an object better than the whole view does
+BY_TILES = 0.5  # what a tile's odds are worth beside the whole view's. More finds more small things, and more parts
 DOUBT = {  # the weights of a logistic model of whether an image needs correcting
     "constant": 1.8,
     "odds": -0.45,  # the logarithm of its best box's
@@ -39,7 +40,9 @@ def _borderline(odds: np.ndarray) -> float:
     return float((4 * odds / (1 + odds) ** 2 * np.minimum(odds / MAYBE, 1)).sum())
 
 
-def detections(size: Any, corners: np.ndarray, odds: np.ndarray, status: str | None = None, doubt: float | None = None) -> Detections:
+def detections(
+    size: Any, corners: np.ndarray, odds: np.ndarray, status: str | None = None, doubt: float | None = None
+) -> Detections:
     """From boxes in fractions, best first. Unless it is given, the image's status follows from its best box."""
     corners, odds = (corners, odds) if len(odds) else (WHOLE[None], np.zeros(1))
     status = status or ("found" if odds[0] >= 1 else "unsure" if odds[0] >= MAYBE else "absent")
@@ -107,5 +110,6 @@ def with_small(whole: Detections, tiled: Detections) -> Detections:
     if not len(small := tiled[(areas < SMALL) & ~parts & (tiled.scores > 0)]):
         return whole
     corners, odds = _pooled(whole, small, (1, BY_TILES))
-    return detections(whole.size, corners, odds, "found" if odds[0] >= 1 and whole.status == "absent" else whole.status, whole.doubt)
-BY_TILES=.5
+    return detections(
+        whole.size, corners, odds, "found" if odds[0] >= 1 and whole.status == "absent" else whole.status, whole.doubt
+    )

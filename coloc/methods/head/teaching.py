@@ -1,6 +1,5 @@
 """How the shipped head is made: DETR boxes some unlabelled images, and the head learns them, without their classes."""
 
-from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -22,11 +21,12 @@ from coloc.parallel import each
 SCHEDULE = Schedule(steps=4000, batch=16, rate=1e-2, dropout=0.1)
 SURE, POSSIBLE = 0.8, 0.3  # DETR's objectness from which a box is taught, and from which it is at least not background
 SAME = 0.7  # the overlap at which two of DETR's boxes are one
-VIEWS = (  # besides the whole image: the grids that a mirrored or cropped view may have, and the least share of its width
+VIEWS = (  # besides the whole image: the grids that a cropped view may have, and the least share of its width
     ([(17, 23), (23, 17), (20, 20)], 0.45),
     ([(12, 16), (16, 12), (14, 14)], 0.75),  # for `--fast`
 )
 MOSAIC = (18, 22)  # the grid of a view that holds four images, which makes things small and many
+HELD_OUT = {"bird": 16, "bus": 6, "cow": 21, "motorbike": 4, "sofa": 63}  # VOC's classes, with COCO's ids
 DINO = NETWORKS["dinov2"]
 
 
@@ -38,7 +38,9 @@ def teacher(photo: Photo) -> np.ndarray:
     return np.c_[found["boxes"][kept], found["objectness"][kept] > SURE, found["classes"][kept].argmax(1)]
 
 
-def _crop(source: images.Source, taught: np.ndarray, size: tuple[int, int], least: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _crop(
+    source: images.Source, taught: np.ndarray, size: tuple[int, int], least: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """A random part of an image as pixels of `size`, and its boxes."""
     rgb = images.read(source).rgb
     sides = np.divide(size, rgb.size) / np.divide(size, rgb.size).max() * rng.uniform(least, 1)
@@ -53,7 +55,9 @@ def _examples(group: Group, taught: dict[int, np.ndarray], index: int) -> list[E
     rng, views = np.random.default_rng(index), []
     for grids, least in VIEWS:
         rows, columns = grids[rng.integers(len(grids))]
-        views.append(_crop(group.sources[index], taught[index], (columns * DINO.stride, rows * DINO.stride), least, rng))
+        views.append(
+            _crop(group.sources[index], taught[index], (columns * DINO.stride, rows * DINO.stride), least, rng)
+        )
     height, width = np.multiply(MOSAIC, DINO.stride).tolist()
     x, y = (rng.uniform(0.35, 0.65, 2) * [width, height]).astype(int).tolist()
     canvas, placed = np.zeros((height, width, 3), np.uint8), []
@@ -67,9 +71,10 @@ def _examples(group: Group, taught: dict[int, np.ndarray], index: int) -> list[E
     return [whole, *(Example.of(run(pixels), some) for pixels, some in views)]
 
 
-def teach(group: Group, path: Path, without: Collection[int] = ()) -> None:
-    """Train a head on a group's images, but for those in which DETR sees any of the COCO classes `without`."""
-    taught = {i: found for i, found in enumerate(group.all(teacher)) if not np.isin(found[:, 5], list(without)).any()}
+def teach(group: Group, path: Path, held_out: bool = False) -> None:
+    """Train a head on a group's images; if `held_out`, without those in which DETR sees any of those classes."""
+    without = list(HELD_OUT.values()) if held_out else []
+    taught = {i: found for i, found in enumerate(group.all(teacher)) if not np.isin(found[:, 5], without).any()}
     examples = [example for some in each(partial(_examples, group, taught), taught) for example in some]
     with torch.random.fork_rng([]):
         torch.manual_seed(0)

@@ -26,7 +26,10 @@ def grid(size: tuple[int, int], side: float) -> list[np.ndarray]:
     """Square windows of about `side` pixels that cover an image, in its fractions."""
     while True:
         sides = np.minimum(side, size)
-        counts = [math.ceil((whole - part) / ((1 - OVERLAP) * part) - 0.1) + 1 for whole, part in zip(size, sides, strict=True)]
+        counts = [
+            math.ceil((whole - part) / ((1 - OVERLAP) * part) - 0.1) + 1
+            for whole, part in zip(size, sides, strict=True)
+        ]
         if math.prod(counts) <= MOST_TILES:
             break
         side *= 1.1
@@ -47,8 +50,12 @@ def _proposals(propose: Propose, views: Iterable[View], windows: Iterable[np.nda
     found = [np.zeros((0, 5))]
     for view, window in zip(views, windows, strict=True):
         corners, strengths = propose(view)
-        cut = np.c_[(corners[:, :2] < 0.02) & (window[:2] > 1e-6), (corners[:, 2:] > 0.98) & (window[2:] < 1 - 1e-6)].any(1)
-        found.append(np.c_[boxes.from_window(corners, window), strengths * np.where(cut, CUT, 1)][strengths > WORTH / 4])
+        cut = np.c_[
+            (corners[:, :2] < 0.02) & (window[:2] > 1e-6), (corners[:, 2:] > 0.98) & (window[2:] < 1 - 1e-6)
+        ].any(1)
+        found.append(
+            np.c_[boxes.from_window(corners, window), strengths * np.where(cut, CUT, 1)][strengths > WORTH / 4]
+        )
     return np.concatenate(found)
 
 
@@ -84,14 +91,19 @@ def _merged(coarse: np.ndarray, fine: np.ndarray) -> tuple[np.ndarray, np.ndarra
     found = np.reshape(merged, (-1, 5))
     found = found[np.argsort(-found[:, 4], kind="stable")]
     areas = boxes.area(found[:, :4])
-    nested = [(boxes.overlap(box[:4], found[:k, :4]) > 0.7 * np.minimum(areas[k], areas[:k])).any() for k, box in enumerate(found)]
+    nested = [
+        (boxes.overlap(box[:4], found[:k, :4]) > 0.7 * np.minimum(areas[k], areas[:k])).any()
+        for k, box in enumerate(found)
+    ]
     found[:, 4] *= np.where(nested, NESTED, 1)
     found = found[np.argsort(-found[:, 4], kind="stable")]
     return found[:, :4], found[:, 4]
 
 
-def search(photo: Photo, whole: View, typical: float, propose: Propose, crops: bool = True) -> tuple[np.ndarray, np.ndarray]:
-    """Boxes in fractions and their strengths, best first, for objects about `typical` pixels across. There may be none."""
+def search(
+    photo: Photo, whole: View, typical: float, propose: Propose, crops: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Any boxes in fractions and their strengths, best first, for objects about `typical` pixels across."""
     size = tuple(whole.features["size"].tolist())
     side = 2 ** (round(2 * math.log2(TILE * typical / COARSE)) / 2)  # in steps, so that classes and rounds share tiles
     patch = size[0] / whole.grid[1]
@@ -99,7 +111,10 @@ def search(photo: Photo, whole: View, typical: float, propose: Propose, crops: b
         windows, views = [np.array([0.0, 0, 1, 1])], iter([whole])
     else:
         windows = grid(size, side)
-        views, patch = map(View, photo.windows(transformer(patches=TILE**2), windows)), (windows[0][2] - windows[0][0]) * size[0] / TILE
+        views, patch = (
+            map(View, photo.windows(transformer(patches=TILE**2), windows)),
+            (windows[0][2] - windows[0][0]) * size[0] / TILE,
+        )
     coarse = _proposals(propose, views, windows)
     closer = _crops(coarse, size, typical, patch, min(CROPS_A_TILE * (len(windows) + 1), MOST_CROPS)) if crops else []
     views = map(View, photo.windows(transformer(patches=CROP**2), closer, keep=False))

@@ -61,10 +61,12 @@ def overlaps(a: torch.Tensor, b: torch.Tensor) -> tuple[torch.Tensor, torch.Tens
 
 
 @torch.no_grad()
-def assign(logits: torch.Tensor, boxes: torch.Tensor, centres: torch.Tensor, truth: torch.Tensor) -> tuple[torch.Tensor, ...]:
+def assign(
+    logits: torch.Tensor, boxes: torch.Tensor, centres: torch.Tensor, truth: torch.Tensor
+) -> tuple[torch.Tensor, ...]:
     """Each true box (b, k, 5) is owned by the patches inside it that already do best, as in TOOD (Feng et al. 2021).
 
-    Return, for each patch: its true box's index, its target objectness, the weight of its box, and whether to ignore it.
+    For each patch: its true box's index, its target objectness, the weight of its box, and whether to ignore it.
     """
     true, real = truth[..., :4], truth[..., 4:] > 0
     middle, half = (true[..., :2] + true[..., 2:]) / 2, ((true[..., 2:] - true[..., :2]) / 2).clamp(0.55)
@@ -86,7 +88,9 @@ def assign(logits: torch.Tensor, boxes: torch.Tensor, centres: torch.Tensor, tru
 
 def loss(head: Head, batch: Sequence[Example], dropout: float, rng: np.random.Generator) -> tuple[torch.Tensor, float]:
     """Summed over some examples that share a grid; and the sum of the targets, which it is to be divided by."""
-    tokens, step, affinity = (torch.from_numpy(np.stack(column)) for column in zip(*(one[:3] for one in batch), strict=True))
+    tokens, step, affinity = (
+        torch.from_numpy(np.stack(column)) for column in zip(*(one[:3] for one in batch), strict=True)
+    )
     step = step * torch.from_numpy(rng.random(step.shape) >= dropout) / (1 - dropout)
     logits, boxes = head(tokens * step[:, None, None], (affinity / 255).square_().square_())
     place = geometry(*tokens.shape[1:3])
@@ -171,11 +175,15 @@ def train(start: Head, examples: Sequence[Example], schedule: Schedule, progress
         total, count = loss(head, shard, schedule.dropout, own)
         return torch.autograd.grad(total, optimizer.parameters), count
 
-    bar = tqdm(plan[: schedule.steps], "learning", unit="step", disable=None if progress else True, delay=1, leave=False)
+    bar = tqdm(
+        plan[: schedule.steps], "learning", unit="step", disable=None if progress else True, delay=1, leave=False
+    )
     with threads(schedule.shards) as pool:
         for step, batch in enumerate(bar):
             shards = [batch[first :: schedule.shards] for first in range(min(schedule.shards, len(batch)))]
             parts, counts = zip(*pool.map(gradients, shards, rng.spawn(len(shards))), strict=True)
             rate = schedule.rate * min((step + 1) / (WARMING * schedule.steps), 1 - step / schedule.steps)
-            optimizer.step([sum(some) / max(sum(counts), 1) for some in zip(*parts, strict=True)], rate, pool, schedule.shards)
+            optimizer.step(
+                [sum(some) / max(sum(counts), 1) for some in zip(*parts, strict=True)], rate, pool, schedule.shards
+            )
     return Head.of(head.arrays())  # rounded as it will be stored

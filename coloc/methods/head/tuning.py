@@ -23,7 +23,7 @@ from coloc.methods.head.training import Example, Schedule, shown, train
 from coloc.parallel import each
 
 if TYPE_CHECKING:
-    from coloc.methods.head import ConsensusPlus
+    from coloc.methods.head.plus import ConsensusPlus
 
 SCHEDULE = Schedule(steps=130, batch=8, rate=6e-3, dropout=0.1)  # for five images. More steps gain slowly
 CROPS = 200  # of five images. Both grow with the root of the number of images
@@ -45,7 +45,9 @@ LEAD = (-0.2, 0.25)  # by how much it must be expected to lead for none of the t
 
 def scale(lessons: Sequence[Lesson]) -> tuple[float, float]:
     """`Tuned.size` and `Tuned.spread`."""
-    pixels = np.concatenate([np.sqrt(boxes.area(lesson.objects) * math.prod(lesson.size)) for lesson in lessons]).clip(2)
+    pixels = np.concatenate([np.sqrt(boxes.area(lesson.objects) * math.prod(lesson.size)) for lesson in lessons]).clip(
+        2
+    )
     shares = pixels / np.concatenate([[math.sqrt(math.prod(lesson.size))] * len(lesson.objects) for lesson in lessons])
     sizes = pixels if np.median(shares) < SMALL else shares.clip(max=1)
     return float(np.float32(np.median(sizes))), float(np.float32(np.hypot(np.log2(sizes).std(), LEAST_SPREAD)))
@@ -100,7 +102,7 @@ def learn(start: Tuned, materials: Sequence[Material], schedule: Schedule, more:
 
 def averaged(some: Sequence[Tuned]) -> Tuned:
     """Heads that set out from the same weights can be averaged."""
-    head = {name: np.mean([one.head[name] for one in some], 0, np.float32) for name in some[0].head}
+    head = {name: np.stack([one.head[name] for one in some]).mean(0, np.float32) for name in some[0].head}
     return replace(some[0], head=head, memo={})
 
 
@@ -126,12 +128,19 @@ def locate(tuned: Tuned, photo: Photo, whole: View) -> tuple[np.ndarray, np.ndar
     return corners[order], strengths[order]
 
 
-def _materials(group: Group, lessons: Sequence[Lesson], typical: float, turns: int, method: "ConsensusPlus") -> list[Material]:
+def _materials(
+    group: Group, lessons: Sequence[Lesson], typical: float, turns: int, method: "ConsensusPlus"
+) -> list[Material]:
     """Images without the class share a quarter of the crops."""
     holding = sum(bool(len(lesson.objects)) for lesson in lessons)
     total = CROPS * max(holding / 5, 0.5) ** 0.5
-    counts = [total / holding if len(lesson.objects) else total / 4 / max(len(lessons) - holding, 2) for lesson in lessons]
-    plan = {one.photo.digest: windows(one, typical, math.ceil(count), turns) for one, count in zip(lessons, counts, strict=True)}
+    counts = [
+        total / holding if len(lesson.objects) else total / 4 / max(len(lessons) - holding, 2) for lesson in lessons
+    ]
+    plan = {
+        one.photo.digest: windows(one, typical, math.ceil(count), turns)
+        for one, count in zip(lessons, counts, strict=True)
+    }
     seen = group.runner.map(partial(crops, plan), [lesson.photo for lesson in lessons], len(lessons), "crops")
 
     def material(lesson: Lesson, features: Any) -> Material:
@@ -165,7 +174,9 @@ def _calibrated(tuned: Tuned, materials: Sequence[Material]) -> Tuned:
     return replace(tuned, bar=float(np.float32(max(BAR * typical, 0.01))))
 
 
-def tune(method: "ConsensusPlus", group: Group, category: Category, course: Course) -> tuple[Category, np.ndarray | None]:
+def tune(
+    method: "ConsensusPlus", group: Group, category: Category, course: Course
+) -> tuple[Category, np.ndarray | None]:
     """The category with a head of its own, where that promises better boxes than the concept alone gives.
 
     Two heads first learn from half of the labels each, and are tried on the other half. Their average goes on with all.
