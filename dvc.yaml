@@ -1,25 +1,29 @@
+# `shared-code` always runs. It follows each other stage's imports, and writes what that stage depends on to
+# work/code/. So no source file is listed here, and a comment reruns nothing.
 # Network outputs live in a cache outside every stage's outputs, so an interrupted stage resumes.
 # Results are `persist`: DVC does not delete them before a stage that may then fail.
 
 stages:
+  shared-code:
+    cmd: python -m pipeline code
+    always_changed: true
+    outs:
+      - work/code: {cache: false}
+
   data:
     foreach: ["${benchmark}", "${training}"]
     do:
       cmd: python -m pipeline data ${item}
-      deps: [data, pipeline/data.py, coloc/datasets]
+      deps: [data, "work/code/data/${item}.txt"]
       params: [subset]
       outs:
-        - work/datasets/${item}/groups.csv: {cache: false}
-        - work/datasets/${item}/truth.csv: {cache: false}
+        - work/datasets/${item}.txt: {cache: false}
 
   features:
     foreach: ["${benchmark}", "${training}"]
     do:
       cmd: python -m pipeline features ${item}
-      deps:
-        - work/datasets/${item}/groups.csv
-        - pipeline/features.py
-        - coloc/backbones/networks.py
+      deps: ["work/datasets/${item}.txt", work/code/features.txt]
       outs:
         - work/features/${item}.txt: {cache: false}
 
@@ -27,28 +31,13 @@ stages:
     foreach: ["${training}"]
     do:
       cmd: python -m pipeline constants ${item}
-      deps:
-        - work/features/${item}.txt
-        - work/datasets/${item}/truth.csv
-        - pipeline/constants.py
-        - coloc/localizers/mewc.py
-        - coloc/methods/mewc/triplet.py
-        - coloc/methods/mewc/candidates.py
+      deps: ["work/datasets/${item}.txt", work/code/constants.txt]
       outs:
-        - results/constants: &kept {cache: false, persist: true}
+        - results/constants/generic_mean.txt: &kept {cache: false, persist: true}
+        - results/constants/triplet-resnet18.npy: *kept
+        - results/constants/triplet-vgg16.npy: *kept
 
-  shared-code:
-    cmd: python -m pipeline shared
-    deps:
-      - pipeline/localize.py
-      - coloc/boxes.py
-      - coloc/grids.py
-      - coloc/parallel.py
-      - coloc/scoring.py
-      - coloc/settings.py
-      - coloc/localizers/group.py
-    outs:
-      - work/shared-code.txt: {cache: false}
+  # The papers
 
   mewc:
     matrix:
@@ -56,14 +45,10 @@ stages:
       variant: ${mewc.variants}
     cmd: &localize python -m pipeline localize ${item.dataset} ${item.variant}
     deps:
-      - &features work/features/${item.dataset}.txt
-      - &truth work/datasets/${item.dataset}/truth.csv
-      - results/constants
-      - &shared work/shared-code.txt
-      - coloc/localizers/mewc.py
-      - coloc/methods/mewc/candidates.py
-      - coloc/methods/mewc/triplet.py
-      - coloc/cliques
+      - &data work/datasets/${item.dataset}.txt
+      - &variant work/code/variants/${item.variant}.txt
+      - results/constants/triplet-resnet18.npy
+      - results/constants/triplet-vgg16.npy
     params: [mewc.defaults, "mewc.variants.${item.variant}"]
     outs:
       - results/predictions/${item.dataset}/mewc/${item.variant}: *kept
@@ -74,12 +59,8 @@ stages:
       variant: ${asoc.variants}
     cmd: *localize
     deps:
-      - *features
-      - *truth
-      - *shared
-      - coloc/localizers/asoc.py
-      - coloc/methods/asoc.py
-      - coloc/methods/ddt.py
+      - *data
+      - *variant
     params: [asoc.defaults, "asoc.variants.${item.variant}"]
     outs:
       - results/predictions/${item.dataset}/asoc/${item.variant}: *kept
@@ -90,14 +71,46 @@ stages:
       variant: ${baselines.variants}
     cmd: *localize
     deps:
-      - *features
-      - *truth
-      - *shared
-      - coloc/localizers/baselines.py
-      - coloc/methods/ddt.py
+      - *data
+      - *variant
     params: [baselines.defaults, "baselines.variants.${item.variant}"]
     outs:
       - results/predictions/${item.dataset}/baselines/${item.variant}: *kept
+
+  external:
+    foreach: ["${benchmark}"]
+    do:
+      cmd: python -m pipeline external ${item}
+      deps: ["work/datasets/${item}.txt", work/code/external.txt]
+      outs:
+        - results/predictions/${item}/external: *kept
+
+  other-data:
+    foreach: ${datasets}
+    do:
+      cmd: python -m pipeline data ${key}
+      deps: [data, "work/code/data/${key}.txt"]
+      outs:
+        - work/datasets/${key}.txt: {cache: false}
+
+  other-localize:
+    foreach: ${datasets}
+    do:
+      cmd: python -m pipeline localize ${key}
+      deps: ["work/datasets/${key}.txt", "work/code/datasets/${key}.txt", coloc/constants]
+      params: ["datasets.${key}"]
+      outs:
+        - results/predictions/${key}: *kept
+
+  # Our methods
+
+  head:
+    foreach: ${heads}
+    do:
+      cmd: python -m pipeline head ${item}
+      deps: ["work/datasets/${benchmark}.txt", "work/datasets/${training}.txt", work/code/head.txt]
+      outs:
+        - results/constants/${item}.safetensors: *kept
 
   consensus:
     matrix:
@@ -105,16 +118,25 @@ stages:
       variant: ${consensus.variants}
     cmd: *localize
     deps:
-      - *features
-      - *truth
-      - *shared
-      - coloc/localizers/consensus.py
-      - coloc/methods/consensus
-      - coloc/cliques/sweep.py
-      - coloc/constants/generic_mean.txt
+      - *data
+      - *variant
+      - results/constants/generic_mean.txt
     params: [consensus.defaults, "consensus.variants.${item.variant}"]
     outs:
       - results/predictions/${item.dataset}/consensus/${item.variant}: *kept
+
+  plus:
+    matrix:
+      dataset: ["${benchmark}"]
+      variant: ${plus.variants}
+    cmd: *localize
+    deps:
+      - *data
+      - *variant
+      - results/constants
+    params: [plus.defaults, "plus.variants.${item.variant}"]
+    outs:
+      - results/predictions/${item.dataset}/plus/${item.variant}: *kept
 
   detector:
     matrix:
@@ -122,127 +144,47 @@ stages:
       variant: ${detector.variants}
     cmd: *localize
     deps:
-      - *features
-      - *truth
-      - *shared
-      - coloc/localizers/detector.py
-      - coloc/methods/mewc/candidates.py
-      - coloc/methods/consensus/discovery.py
-      - coloc/methods/consensus/presence.py
-      - coloc/cliques/sweep.py
-      - coloc/constants/generic_mean.txt
+      - *data
+      - *variant
+      - results/constants/generic_mean.txt
     params: [detector.defaults, "detector.variants.${item.variant}"]
     outs:
       - results/predictions/${item.dataset}/detector/${item.variant}: *kept
 
   studies:
-    matrix:
-      dataset: ["${benchmark}"]
-    cmd: python -m pipeline studies ${item.dataset}
-    deps:
-      - *features
-      - *truth
-      - pipeline/studies.py
-      - *shared
-      - coloc/cliques/sweep.py
-      - coloc/localizers/consensus.py
-      - coloc/localizers/detector.py
-      - coloc/methods/consensus
-      - coloc/constants/generic_mean.txt
-    params: [studies, consensus.defaults, consensus.variants.consensus]
-    outs:
-      - results/predictions/${item.dataset}/studies.csv: *kept
-
-  other-data:
-    foreach: ${datasets}
+    foreach: ["${benchmark}"]
     do:
-      cmd: python -m pipeline data ${key}
-      always_changed: true  # it may be there by now, and a user's folder may have grown
+      cmd: python -m pipeline study groups
+      deps: ["work/datasets/${item}.txt", work/code/studies/groups.txt, results/constants]
+      params: [studies]
       outs:
-        - work/datasets/${key}/groups.csv: {cache: false}
-        - work/datasets/${key}/truth.csv: {cache: false}
+        - results/predictions/studies/groups: *kept
 
-  other-localize:
-    foreach: ${datasets}
+  study:
+    foreach: [folders, labels, classes, review]
     do:
-      cmd: python -m pipeline localize ${key}
-      deps:
-        - work/datasets/${key}/groups.csv
-        - work/datasets/${key}/truth.csv
-        - *shared
-        - coloc/localizers
-        - coloc/methods
-        - coloc/methods/consensus
-        - coloc/cliques
-        - coloc/constants
-      params:
-        - datasets.${key}
-        - mewc.defaults
-        - mewc.variants.mewc-vgg16
-        - mewc.variants.mewc-resnet18
-        - asoc.defaults
-        - asoc.variants.asoc
-        - baselines.defaults
-        - consensus.defaults
-        - consensus.variants.consensus
-        - detector.defaults
+      cmd: python -m pipeline study ${item}
+      deps: ["work/datasets/${benchmark}.txt", "work/code/studies/${item}.txt", data, results/constants, coloc/constants]
+      params: [studies]
       outs:
-        - results/predictions/${key}: *kept
+        - results/predictions/studies/${item}: *kept
 
-  notebook:
-    foreach:
-      asoc: {table: asoc-1, runs: asoc, also: baselines, keys: asoc}
-      mewc: {table: mewc-3, runs: mewc/mewc-vgg16, also: baselines, keys: mewc.defaults}
-      mewc-solvers: {table: mewc-1, runs: mewc, also: baselines/whole-image, keys: mewc}
-      mewc-graphs: {table: mewc-2, runs: mewc, also: baselines/whole-image, keys: mewc}
-      consensus: {table: beyond, runs: consensus, also: studies.csv, keys: consensus}
-    do:
-      cmd: python -m pipeline render ${key}
-      deps:
-        - notebooks/${key}.ipynb
-        - results/predictions/${benchmark}/${item.runs}
-        - results/predictions/${benchmark}/boxes.txt
-        - results/predictions/${benchmark}/${item.also}
-        - data/published.csv
-        - pipeline/report
-      params: ["${item.keys}"]
-      outs:
-        - results/notebooks/${key}.ipynb: *kept
-        - results/tables/${item.table}.csv: *kept
-        - results/tables/${item.table}.md: *kept
-        - results/tables/${item.table}.tex: *kept
+  # Tables and notebooks
 
-  other-notebook:
-    foreach:
-      od100: {table: asoc-2}
-      youtube: {table: mewc-4}
-    do:
-      cmd: python -m pipeline render ${key}
-      deps:
-        - notebooks/${key}.ipynb
-        - results/predictions/${key}
-        - data/published.csv
-        - pipeline/report
-      outs:
-        - results/notebooks/${key}.ipynb: *kept
-        - results/tables/${item.table}.csv: *kept
-        - results/tables/${item.table}.md: *kept
-        - results/tables/${item.table}.tex: *kept
-
-  predictions:  # the first seed of each method, as plain CSV; boxes.txt lists their hashes
+  predictions:  # the first seed of each method, as plain CSV
     foreach: ["${benchmark}"]
     do:
       cmd: python -m pipeline predictions ${item}
       deps:
-        - pipeline/runs.py
+        - work/code/external.txt
         - results/predictions/${item}/asoc/asoc
         - results/predictions/${item}/mewc/mewc-vgg16
         - results/predictions/${item}/mewc/mewc-resnet18
         - results/predictions/${item}/baselines
         - results/predictions/${item}/consensus/consensus
+        - results/predictions/${item}/plus/consensus-plus
         - results/predictions/${item}/detector
       outs:
-        - results/predictions/${item}/boxes.txt: *kept
         - results/predictions/${item}/asoc.csv: *kept
         - results/predictions/${item}/mewc-vgg16.csv: *kept
         - results/predictions/${item}/mewc-resnet18.csv: *kept
@@ -250,12 +192,56 @@ stages:
         - results/predictions/${item}/ddt.csv: *kept
         - results/predictions/${item}/ddt-plus.csv: *kept
         - results/predictions/${item}/consensus.csv: *kept
+        - results/predictions/${item}/consensus-plus.csv: *kept
         - results/predictions/${item}/consensus-detector.csv: *kept
+
+  notebook:
+    foreach:
+      asoc: {table: asoc-1, runs: "${benchmark}/asoc", keys: asoc}
+      mewc: {table: mewc-3, runs: "${benchmark}/asoc", keys: asoc}
+      mewc-solvers: {table: mewc-1, runs: "${benchmark}/mewc", keys: mewc}
+      mewc-graphs: {table: mewc-2, runs: "${benchmark}/mewc", keys: mewc}
+      consensus: {table: beyond, runs: ".", keys: consensus}
+      labels: {table: labels, runs: studies, keys: plus}
+    do:
+      cmd: &render python -m pipeline render ${key}
+      deps:
+        - notebooks/${key}.ipynb
+        - results/predictions/${item.runs}
+        - results/predictions/${benchmark}/mewc
+        - results/predictions/${benchmark}/baselines
+        - results/predictions/${benchmark}/external
+        - data/published.csv
+        - work/code/notebooks.txt
+      params: ["${item.keys}", mewc, baselines, external]
+      outs: &table
+        - results/notebooks/${key}.ipynb: *kept
+        - results/tables/${item.table}.csv: *kept
+        - results/tables/${item.table}.md: *kept
+        - results/tables/${item.table}.tex: *kept
+        - results/tables/verdicts/${item.table}.md: *kept
+
+  other-notebook:
+    foreach:
+      od100: {table: asoc-2}
+      youtube: {table: mewc-4}
+      pascal-coseg: {table: pascal-coseg}
+      icoseg: {table: icoseg}
+      davis: {table: davis}
+    do:
+      cmd: *render
+      deps:
+        - notebooks/${key}.ipynb
+        - results/predictions/${key}
+        - data/published.csv
+        - work/code/notebooks.txt
+      params: [datasets]
+      outs: *table
 
   summary:
     cmd: python -m pipeline render summary
-    deps: [notebooks/summary.ipynb, results/predictions, data/published.csv, pipeline/report]
-    params: [datasets, mewc, asoc, baselines, consensus, detector]
+    deps: [notebooks/summary.ipynb, results/predictions, data/published.csv, work/code/notebooks.txt]
+    params: [datasets, external, mewc, asoc, baselines, consensus, plus, detector]
     outs:
       - results/notebooks/summary.ipynb: *kept
       - results/tables/summary: *kept
@@ -265,7 +251,7 @@ stages:
 
   tutorial:
     cmd: python -m pipeline render your-own-photos
-    deps: [notebooks/your-own-photos.ipynb, coloc/api.py, coloc/result.py, coloc/methods/consensus]
+    deps: [notebooks/your-own-photos.ipynb, work/code/tutorial.txt, coloc/constants]
     outs:
       - results/notebooks/your-own-photos.ipynb: *kept
       - results/figures/sample.jpg: *kept

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from coloc.localizers import consensus
 
 from benchmarks.harness import COLOC, Rows, folder_of, localize, process, seconds, voc
 from coloc import images
 from coloc.backbones import weights
 from coloc.backbones.networks import NETWORKS, PATCHES, choose_device
 from coloc.backbones.runner import Runner
-from coloc.localizers import consensus
 from coloc.settings import Consensus
 
 

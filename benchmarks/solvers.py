@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from coloc.localizers import mewc
+from coloc.names import SOLVERS
 
 from benchmarks.harness import Rows, seconds, voc
 from coloc.backbones.runner import Runner
@@ -17,8 +19,6 @@ from coloc.cliques.graph import DotGraph
 from coloc.cliques.solvers import solve
 from coloc.cliques.sweep import climb
 from coloc.grids import unit
-from coloc.localizers import mewc
-from coloc.names import SOLVERS
 from coloc.settings import Mewc
 
 STEPS, LIMIT = 50_000, 20  # for our solvers; seconds for a peer

@@ -4,13 +4,13 @@ import os
 import sys
 from pathlib import Path
 
+from coloc.names import METHODS
 from PIL import Image
 
 import coloc
 from benchmarks.harness import Rows, folder_of, localize, process, seconds, voc
 from coloc import images
 from coloc.cliques.graph import MAX_VERTICES
-from coloc.names import METHODS
 from coloc.settings import Mewc
 from pipeline import demo
 

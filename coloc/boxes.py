@@ -82,3 +82,9 @@ def within(boxes: np.ndarray, window: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def from_window(boxes: np.ndarray, window: np.ndarray) -> np.ndarray:
     """Boxes in fractions of a window that is not turned, in the window's own units."""
     return boxes * np.tile(window[2:4] - window[:2], 2) + np.tile(window[:2], 2)
+
+
+def widened(corners: np.ndarray, margin: float) -> np.ndarray:
+    """Boxes in fractions, with `margin` of their sides added all round, as far as the image goes."""
+    sides = corners[..., 2:] - corners[..., :2]
+    return (corners + margin * np.concatenate([-sides, sides], -1)).clip(0, 1)

@@ -13,6 +13,7 @@ STAGES = {
     "constants": "constants.main",
     "head": "head.main",
     "localize": "runs.main",
+    "external": "runs.external",
     "study": "studies.main",
     "predictions": "runs.plain",
     "render": "render.main",

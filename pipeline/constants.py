@@ -5,7 +5,7 @@ from pathlib import Path
 
 from coloc import methods
 from coloc.files import staged
-from coloc.methods.base import Group, Method
+from coloc.methods.base import SHIPPED, Group, Method
 from pipeline import code, data, params
 
 FOLDER = Path("results/constants")
@@ -21,11 +21,16 @@ def _training_name(dataset: str) -> str:
     return "sample-train" if dataset == "sample" else params.load().training
 
 
+def _made(name: str, dataset: str) -> Path:
+    """The benchmark takes what the stages have made. Other data sets take what ships, and so need no COCO."""
+    return (FOLDER if dataset in ("voc07", "sample") else SHIPPED) / name
+
+
 def describe(method: Method, dataset: str) -> dict[str, str]:
     """For each constant that a method reads: its hash if a stage has made it, and else what it is trained on."""
     return {
         name: hashlib.sha256(path.read_bytes()).hexdigest()[:16]
-        if (path := FOLDER / name).exists()
+        if (path := _made(name, dataset)).exists()
         else _training_name(dataset)
         for name in method.trained()
     }
@@ -35,7 +40,7 @@ def supplied(method: Method, dataset: str, download: bool = False) -> Method:
     """The method, reading the pipeline's constants in place of the package's."""
     files = {}
     for name, train in method.trained().items():
-        if not (path := FOLDER / name).exists():
+        if not (path := _made(name, dataset)).exists():
             training = _training_name(dataset)
             made_by = f"{data.load(training, download=download).digest}-{code.digest([type(method).__module__])}"
             if not (path := Path("work/constants", made_by, name)).exists():

@@ -9,9 +9,10 @@ from typing import Any
 import yaml
 
 PLACE = Path("work/demo")
-# The sample is too easy to tell these ablations from the default.
-LEFT_OUT = {f"consensus-no-{name}" for name in ("growth", "salience", "sharpening", "splitting", "joining")}
-LEFT_OUT |= {"consensus-fit-on-all"}
+KEPT = {  # of our variants. The sample is too easy to tell the others from the default
+    "consensus": ("consensus", "consensus-no-discriminant"),
+    "plus": ("consensus-plus",),
+}
 
 
 def copy_project(folder: Path, changes: dict[str, Any]) -> None:
@@ -29,11 +30,19 @@ def copy_project(folder: Path, changes: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    studies = {"per_class": 8, "strangers": 0.2, "group_sizes": [1, 2, 4], "folders": []}
-    consensus = yaml.safe_load(Path("params.yaml").read_bytes())["consensus"]
-    consensus["variants"] = {name: entry for name, entry in consensus["variants"].items() if name not in LEFT_OUT}
-    data: dict[str, Any] = {"benchmark": "sample", "subset": None, "training": "sample-train", "datasets": {}}
-    copy_project(PLACE, data | {"studies": studies, "consensus": consensus})
+    families = {name: yaml.safe_load(Path("params.yaml").read_bytes())[name] for name in KEPT}
+    for name, family in families.items():
+        family["variants"] = {variant: family["variants"][variant] for variant in KEPT[name]}
+    studies = {
+        "per_class": 8,
+        "strangers": 0.2,
+        "group_sizes": [1, 2, 4],
+        "folders": [],
+        "draws": 1,
+        "label_counts": [1],
+    }
+    data = {"benchmark": "sample", "subset": None, "training": "sample-train", "heads": ["head"]}
+    copy_project(PLACE, families | data | {"datasets": {}, "studies": studies})
     if status := subprocess.run(
         [sys.executable, "-m", "dvc", "repro", "notebook", "summary", "tutorial"], cwd=PLACE
     ).returncode:

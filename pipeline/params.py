@@ -54,6 +54,7 @@ class File(Settings):
     benchmark: Literal["voc07", "sample"]
     subset: Annotated[int, Field(ge=1, le=5011)] | None
     training: Literal["coco", "sample-train"]
+    heads: list[Literal["head", "head-held-out"]] = ["head"]
     datasets: dict[str, Any]
     external: dict[str, dict[str, Any]] = {}
     mewc: Any

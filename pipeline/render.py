@@ -25,6 +25,7 @@ TABLES = {  # notebook: its table
     "consensus": "beyond",
 }
 ON_THEIR_OWN_DATA = ("od100", "youtube", "pascal-coseg", "icoseg", "davis")
+WIDGET = "application/vnd.jupyter.widget-view+json"
 SEARCH = {"solver", "steps_per_image", "seeds"}  # a MEWC variant that changes only these searches the default graph
 
 
@@ -63,6 +64,8 @@ def stabilize(notebook: nbformat.NotebookNode) -> None:
             cell.source = re.sub(r"(?m)^output = .*\n?", "", cell.source)
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            for output in (output for output in cell.outputs if WIDGET in output.get("data", {})):
+                output.data = {"text/plain": "The review widget appears here when the notebook runs."}
 
 
 def main(name: str) -> None:

@@ -79,7 +79,7 @@ def get(
     request: dict[str, Any],
     datasets: Sequence[tuple[str, int | None]],
     code: str,
-    compute: Compute,
+    compute: Compute | None,
     about: dict[str, Any],
     into: Path | None = None,
 ) -> Run:
@@ -87,6 +87,7 @@ def get(
 
     A stage names the folder to put it `into`, always computes, and may download. Without the data, a stored run of the
     same request is all there is; one that other code made is not `current`.
+    Without `compute`, nothing new is made.
     """
     request = json.loads(json.dumps(request | {"data": [[data.source_of(name), subset] for name, subset in datasets]}))
     about = about | {"request": request, "code": code}
@@ -96,6 +97,8 @@ def get(
         same = [run for run in stored if all(run.about[key] == about[key] for key in ("code", "images"))]
         if same and not into:
             return same[0]
+        if compute is None:
+            return Run(None, about)
         tables, figures = compute(bool(into))
     except data.Unavailable as error:
         needed = str(error).partition(":")[0] in data.REQUIRED
@@ -106,7 +109,7 @@ def get(
                 run.about,
                 run.about["code"] == code and run.about["images"] == about.get("images", run.about["images"]),
             )
-        if not needed:
+        if not needed or compute is None:
             return Run(None, about)
         name = str(error).partition(":")[0]
         raise ColocError(

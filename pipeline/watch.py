@@ -17,6 +17,7 @@ from pipeline import code, data, params
 
 FOLDER = Path("work/code")
 READERS = "coloc.datasets.papers", "coloc.datasets.public"  # which data/sources.toml names
+REPORT = ("export", "figures", "targets", "verdicts")
 STUDIES = ("groups", "folders", "labels", "classes", "review")
 
 
@@ -58,6 +59,8 @@ def main() -> None:
     for name in STUDIES:
         elsewhere = () if name == "groups" else (*chosen.studies.folders, "nwpu", "bccd")
         _methods(f"studies/{name}", f"pipeline.studies.{name}", ours, chosen.studies, [*map(_state, elsewhere)])
+    _write("notebooks", ["pipeline.render", "pipeline.studies", *(f"pipeline.report.{name}" for name in REPORT)])
+    _write("tutorial", ["pipeline.render", "coloc.api", "coloc.datasets.sample", type(ours[0]).__module__])
     _methods("features", "pipeline.features", [variants[name] for name in chosen.of(*params.FAMILIES)])
     _methods("external", "pipeline.runs", [variants[name] for name in chosen.of("external")], chosen.of("external"))
     _write("constants", ["pipeline.constants", "coloc.methods.mewc", "coloc.methods.consensus"])

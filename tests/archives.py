@@ -5,10 +5,9 @@ import tarfile
 import zipfile
 
 import numpy as np
+from coloc.datasets.published import YOUTUBE_CLASSES
 from PIL import Image
 from scipy.io import savemat
-
-from coloc.datasets.published import YOUTUBE_CLASSES
 
 
 def encoded(image, kind):

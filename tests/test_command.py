@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from coloc.names import METHODS
 from conftest import corloc, paths
 from PIL import Image
 from pycocotools.coco import COCO
@@ -24,7 +25,6 @@ from coloc import boxes
 from coloc.cliques import dimacs
 from coloc.datasets.record import CORNERS
 from coloc.formats import exports, split
-from coloc.names import METHODS
 
 NAMES = ["a/same.png", "b/same.png", "b/same.JPG", "=1+1, x.bmp", "猫 <img src=x onerror=alert(1)>&.webp", "c.heic"]
 

@@ -4,6 +4,8 @@ from io import BytesIO
 
 import numpy as np
 import pytest
+from coloc.datasets.labels import Label
+from coloc.localizers import consensus
 from conftest import corloc, paths
 from PIL import Image, ImageDraw
 from scipy.cluster import hierarchy
@@ -13,9 +15,7 @@ from coloc import boxes, images
 from coloc.backbones.runner import Runner
 from coloc.datasets import folders, published, sample
 from coloc.datasets.download import Origin
-from coloc.datasets.labels import Label
 from coloc.datasets.record import Entry
-from coloc.localizers import consensus
 from coloc.methods.consensus import instances, regions
 from coloc.settings import Consensus
 

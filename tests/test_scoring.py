@@ -5,12 +5,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from coloc.datasets.labels import Label
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from coloc import scoring
 from coloc.datasets import labels
-from coloc.datasets.labels import Label
 from coloc.datasets.record import CORNERS, Entry, truth_table
 
 

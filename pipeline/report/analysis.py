@@ -1,6 +1,6 @@
 """What neither paper shows: intervals, paired leads, the solvers' weights, and the kinds of error."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -157,3 +157,14 @@ def caught_by_doubt(boxes: pd.DataFrame, share: float = 0.2) -> float:
     wrong = scoring.hits(boxes, "instance") == 0
     rank = boxes.loc[wrong.index].groupby("class")["doubt"].rank(method="first", ascending=False, pct=True)
     return float(100 * (rank[wrong] <= share).mean())
+
+
+def verdicts(runs: Iterable[Run | None]) -> pd.DataFrame:
+    """For each group of some runs: its `corloc`, and `unsure`, which is 100 if the verdict trusts none of its boxes."""
+    rows = [
+        (corloc, 100.0 * (run.about["verdicts"][name] in ("unsure", "nothing-in-common")))
+        for run in runs
+        if run
+        for name, corloc in scoring.corloc(run.boxes, "instance").items()
+    ]
+    return pd.DataFrame(rows, columns=["corloc", "unsure"], dtype=float)

@@ -1,5 +1,7 @@
 """Show a table, and write it as CSV, Markdown and LaTeX."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -42,6 +44,20 @@ def caption(title: str, table: pd.DataFrame) -> str:
         elif note:
             sentences.append(f"{'M' + note[1:] if note.startswith('made') else 'Measured on ' + note}{which}.")
     return " ".join(sentences)
+
+
+def metrics(corloc: Mapping[str, float], output: str | Path) -> None:
+    """For `dvc metrics` and `dvc plots`."""
+    rounded = {name: round(value, 2) for name, value in corloc.items()}
+    store.write_table(Path(output, "corloc.csv"), pd.DataFrame(rounded.items(), columns=["method", "corloc"]))
+    Path(output, "metrics.json").write_text(json.dumps({"corloc": rounded}, indent=1) + "\n", newline="\n")
+
+
+def verdicts(table: pd.DataFrame, output: str | Path, name: str) -> str:
+    """Write OUTPUT/tables/verdicts/NAME.md, and return it."""
+    (path := Path(output, "tables", "verdicts", f"{name}.md")).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(page := markdown(table) + "\n", "utf-8", newline="\n")
+    return page
 
 
 def write(table: pd.DataFrame, output: str | Path, name: str, title: str) -> str:

@@ -84,9 +84,13 @@ def curves(table: pd.DataFrame, patterns: Mapping[str, str], xlabel: str, ylabel
     axes, ticks = chart(xlabel, ylabel, 3), set[int]()
     for label, pattern in patterns.items():
         x = table["method"].str.extract(f"^{pattern}$")[0].dropna().astype(int).sort_values()
-        axes.plot(x, table.loc[x.index, "mean"], "o-", label=label)
-        ticks.update(x)
-    axes.set_xscale("symlog", linthresh=1, linscale=0.4)
+        if len(x):
+            axes.plot(x, table.loc[x.index, "mean"], "o--" if "random" in label else "o-", label=label)
+            ticks.update(x)
+    if not ticks:
+        return plt.close()
+    if max(ticks) > 10:
+        axes.set_xscale("symlog", linthresh=1, linscale=0.4)
     axes.set_xticks(sorted(ticks), map(str, sorted(ticks)))
     axes.minorticks_off()
     axes.legend(frameon=False)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import pandas as pd
 
 from pipeline.report import analysis, tables
@@ -115,14 +114,3 @@ def table(claims: Iterable[Claim], about: str = "") -> pd.DataFrame:
     return pd.DataFrame(
         [claim for claim in claims if re.search(about, claim[0])], columns=["claim", "verdict", "evidence"]
     )
-
-
-def targets(goals: Iterable[tuple[str, float, str, float]]) -> pd.DataFrame:
-    """From what is measured, its figure, ">=" or "<=", and our target."""
-    rows = []
-    for measure, reached, sign, goal in goals:
-        met = reached >= goal if sign == ">=" else reached <= goal
-        rows.append(
-            (measure, f"{sign} {goal:g}", reached, "not run" if np.isnan(reached) else "met" if met else "missed")
-        )
-    return pd.DataFrame(rows, columns=["measure", "target", "measured", "verdict"]).round(2)

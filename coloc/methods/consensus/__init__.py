@@ -101,6 +101,12 @@ class Consensus(Method):
         """Learn more of a class from its labels. Return it, and the counts on labels held out in turn, if any were."""
         return category, course.held_out(self, [None, None])
 
+    def tell_apart(
+        self, group: Group, categories: Mapping[str, Category], folders: Mapping[str, Sequence[int]]
+    ) -> dict[str, Category]:
+        """Better concepts for some classes that were not found alone, from what sets their folders apart."""
+        return {}
+
     def outline(self, photo: Photo, found: Detections, categories: Mapping[str, Category]) -> Detections:
         """With a mask for each box that counts."""
         from coloc.methods.consensus import outlines
@@ -112,7 +118,8 @@ class Consensus(Method):
     def instances(self, scores: np.ndarray, view: View) -> tuple[np.ndarray, list[instances.Instance]]:
         """The refined score map, and its instances."""
         fine = instances.refine(scores, view.features["colours"], self.sharpen)
-        return fine, instances.find(fine, view.grid, view.features["affinity"], self.split, self.join)
+        cut = instances.CUT if self.split else 0
+        return fine, instances.find(fine, view.grid, view.features["affinity"], cut, self.join)
 
     def locate(self, category: Category, view: View) -> Located:
         found = self.instances(self.score_map(category, view), view)[1]
@@ -137,8 +144,7 @@ class Consensus(Method):
 
     def look_again(self, category: Category, photo: Photo, box: np.ndarray) -> np.ndarray:
         """A small box is a patch or two across, so it is found again in a crop."""
-        sides = box[2:] - box[:2]
-        window = (box + MARGIN * np.r_[-sides, sides]).clip(0, 1)
+        window = boxes.widened(box, MARGIN)
         view = View(next(photo.windows(transformer(self.backbone, round(CROP * self.patches)), [window])))
         found = self.instances(category.score_map(view), view)[1]
         return boxes.from_window(found[0].box, window)

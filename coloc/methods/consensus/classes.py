@@ -10,7 +10,7 @@ from coloc import boxes, images
 from coloc.backbones.runner import Photo
 from coloc.detections import TRUSTED, Detections
 from coloc.methods.base import PICKS, WHOLE, Group, Guidance, Labelled, Model
-from coloc.methods.consensus import contrast, fitting, kinds
+from coloc.methods.consensus import fitting, kinds
 from coloc.methods.consensus.concept import Category, Concept
 from coloc.methods.consensus.fitting import Kind, Sample
 from coloc.methods.consensus.guided import Course, Lesson
@@ -198,13 +198,12 @@ def fit(method: "Consensus", group: Group, guidance: Guidance) -> Fitted:
         fitted.verdicts[name] = (
             "unjudged" if len(photos) == 1 and not lessons and category.verdict == "shared" else category.verdict
         )
-    if len(folders) > 1 and not saved:
-        contrast.tell_apart(
-            fitted,
-            group,
-            {name: among for name, among in folders.items() if name not in taught and guidance.picks.get(name, 1) == 1},
-            folders,
-        )
+    lost = [name for name in names if fitted.verdicts[name] in ("unsure", "nothing-in-common") and name not in taught]
+    if len(guidance.folders) > 1 and (lost := [name for name in lost if guidance.picks.get(name, 1) == 1]):
+        for name, category in method.tell_apart(
+            group, {name: fitted.categories[name] for name in lost}, folders
+        ).items():
+            fitted.categories[name], fitted.verdicts[name] = category, category.verdict
     for name, members in guidance.folders.items():
         for i in members:
             fitted.folders.setdefault(group.digests()[i], []).append(name)

@@ -76,17 +76,17 @@ def normalized_cut(affinity: np.ndarray) -> tuple[np.ndarray, float]:
     return np.argsort(order) <= cost.argmin(), float(cost.min())
 
 
-def _parted(mask: np.ndarray, patch: np.ndarray, affinity: np.ndarray, depth: int) -> Iterator[np.ndarray]:
+def _parted(mask: np.ndarray, patch: np.ndarray, affinity: np.ndarray, cut: float, depth: int) -> Iterator[np.ndarray]:
     """Cut a component where its patches pay each other little attention."""
     core = np.flatnonzero(np.bincount(patch[mask]) * 2 >= patch.size / len(affinity))
-    if depth and len(core) >= 4:
+    if cut and depth and len(core) >= 4:
         ties = affinity[:, core] + affinity[core].T + 1e-9
         first, cost = normalized_cut(ties[core])
-        if cost < CUT:
+        if cost < cut:
             side = ties[:, first].mean(1) > ties[:, ~first].mean(1)
             side[core] = first
-            yield from _parted(mask & side[patch], patch, affinity, depth - 1)
-            yield from _parted(mask & ~side[patch], patch, affinity, depth - 1)
+            yield from _parted(mask & side[patch], patch, affinity, cut, depth - 1)
+            yield from _parted(mask & ~side[patch], patch, affinity, cut, depth - 1)
             return
     yield mask
 
@@ -108,7 +108,7 @@ def _joined(pieces: list[Instance], affinity: np.ndarray) -> list[Instance]:
 
 
 def find(
-    scores: np.ndarray, grid: tuple[int, ...], affinity: np.ndarray, split: bool = True, join: bool = True
+    scores: np.ndarray, grid: tuple[int, ...], affinity: np.ndarray, cut: float = CUT, join: bool = True
 ) -> list[Instance]:
     """The instances in a refined score map, heaviest first. There is at least one."""
     zoom = len(scores) // grid[0]
@@ -117,7 +117,7 @@ def find(
     labels, _ = ndimage.label(scores >= min(threshold, scores.max()))
     pieces, affinity = [], floats(affinity)
     for label in np.argsort(-np.bincount(labels.ravel(), scores.ravel())[1:])[:MOST] + 1:
-        for mask in _parted(labels == label, patch, affinity, CUTS if split else 0):
+        for mask in _parted(labels == label, patch, affinity, cut, CUTS):
             share = np.bincount(patch[mask], minlength=len(affinity)).astype(np.float32) / zoom**2
             box = boxes.fractions(boxes.around(mask), mask.shape)
             pieces.append(Instance(box, share, float(share.sum() * scores[mask].mean() ** PEAKED)))

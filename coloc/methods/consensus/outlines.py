@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 from scipy.special import expit
 
 from coloc import boxes, images
@@ -18,22 +19,24 @@ from coloc.methods.consensus.views import View
 
 AREA = 750_000  # pixels at which edges are placed; a larger image's masks are interpolated from there
 SIDE = 120  # cells along a box in which colours are weighed. More find thinner things, in more time
-MARGIN = 0.12  # of a box's sides, around it, from which the background's colours are learnt
+MARGIN = 0.28  # of a box's sides, around it, from which the background's colours are learnt
 SLACK = 0.02  # of its sides, by which a mask may leave its box
 EVIDENCE = {  # the weights of a patch's log-odds of lying on the object
-    "score": 4.0,  # the concept's, over the image's peak
+    "score": 7.0,  # the concept's, over the image's peak
     "contrast": 4.0,  # how much more it is like the box's core than like its surroundings
-    "vote": 2.0,  # how well the head's box for it overlaps this one
     "motion": 2.0,
-    "constant": -4.5,
+    "constant": -5.5,
 }
-BY_COLOUR, BY_NEIGHBOURS = 0.7, 3.0  # the weights of the colour histograms, and of nearby cells of like colour
-COLOUR, BINS = 20.0, 12  # the difference of RGB at which a neighbour counts a quarter; levels of a histogram's channel
+RIM, SURE = 1.0, 2.0  # the most log-odds that patches alone give at the rim, and those under which they are background
+BLEED, CORE = 2.2, 0.9  # the patches in from the rim at which the core starts, or at most this share of the way in
+BY_DEPTH, BY_PATHS, BY_COLOUR, BY_NEIGHBOURS = 1.0, 1.5, 3.0, 4.0  # the weights of the signs in `_refined`
+COLOUR, BINS = 36.0, 12  # the difference of RGB at which a neighbour counts a quarter; levels of a histogram's channel
+TOLL, NEAR = 0.03, 0.05  # of that difference: what any step of a path costs, and any path. More leaves halos
+RARE, SHALLOW = 0.001, 0.2  # what any colour counts in a histogram, and what the rim counts beside the core
 ROUNDS = 3
 FEW = 3.0  # patches across, under which a box's own shape says more than its patches do
-EDGE = 0.7  # of a cell: how far an edge may move when it is placed among the pixels
+EDGE = 1.7  # of a cell: how far an edge may move when it is placed among the pixels
 SAM_LEAST = 0.4  # the overlap with our own mask under which SAM is taken to have found something else
-SAM_GUIDE = 0.0
 
 
 @kernel(fastmath=True)
@@ -72,16 +75,14 @@ def _patch_odds(view: View, box: np.ndarray, scores: np.ndarray | None, tokens: 
     within, around = boxes.coverage(
         np.array([box, box + np.r_[-sides, sides] / 2 + [-0.06, -0.06, 0.06, 0.06]]), view.grid
     )
-    signs: dict[str, np.ndarray | float] = {"constant": 1.0, "vote": 0.6, "motion": 0.6}
-    if view.votes is not None and view.votes[0][(overlaps := boxes.iou(box, view.votes[1])) > 0.6].max(initial=0) > 0.3:
-        signs["vote"] = overlaps
+    signs: dict[str, np.ndarray | float] = {"constant": 1.0, "motion": 0.6}
     if view.motion is not None:
         signs["motion"] = view.motion.reshape(view.grid[0], 4, view.grid[1], 4).mean((1, 3)).ravel()
     if scores is None:  # a user's box, and no concept: its core is what is least like its surroundings
         unlike = 1 - (tokens @ tokens[around * (1 - within) > 0.5].T).max(1, initial=0)
         scores = unlike / (unlike[within >= within.max() / 2].max() + 1e-6)
     signs["score"] = relative = scores.ravel().clip(0, 1.2)
-    core = within * relative**4 * signs["vote"]
+    core = within * relative**4
     rest = around * (1 - relative.clip(0, 1)) ** 2 * (1.2 - within)
     contrast = tokens @ (unit(core @ tokens) - unit(rest @ tokens))
     high, low = (weights @ contrast / (weights.sum() + 1e-9) for weights in (core, rest))
@@ -89,14 +90,49 @@ def _patch_odds(view: View, box: np.ndarray, scores: np.ndarray | None, tokens: 
     return np.reshape(sum(weight * signs[name] for name, weight in EVIDENCE.items()), view.grid)
 
 
-def _refined(odds: np.ndarray, small: Image.Image, allowed: np.ndarray) -> np.ndarray:
-    """A few rounds of mean field, with colour histograms as in GrabCut (Rother et al. 2004). Return probabilities."""
+@kernel(fastmath=True)
+def _geodesic(seeds: np.ndarray, colours: np.ndarray, toll: float) -> np.ndarray:
+    """The cost of the cheapest path to each cell from any seed. A step costs `toll` and its change of colour."""
+    height, width = seeds.shape
+    across, down = np.zeros((height, width), np.float32), np.zeros((height, width), np.float32)
+    for c, y, x in np.ndindex(3, height, width):
+        across[y, x] += (colours[c, y, x] - colours[c, y, max(x - 1, 0)]) ** 2
+        down[y, x] += (colours[c, y, x] - colours[c, max(y - 1, 0), x]) ** 2
+    across, down, cost = (
+        across / np.sqrt(across + 0.1) + toll,
+        down / np.sqrt(down + 0.1) + toll,
+        np.where(seeds, 0.0, 1e3),
+    )
+    for _ in range(2):
+        for y, x in np.ndindex(height, width):
+            cost[y, x] = min(cost[y, x], cost[y, max(x - 1, 0)] + across[y, x], cost[max(y - 1, 0), x] + down[y, x])
+        for y in range(height - 2, -1, -1):
+            for x in range(width - 2, -1, -1):
+                cost[y, x] = min(cost[y, x], cost[y, x + 1] + across[y, x + 1], cost[y + 1, x] + down[y + 1, x])
+    return cost
+
+
+def _refined(odds: np.ndarray, small: Image.Image, allowed: np.ndarray, patch: float) -> np.ndarray:
+    """Return probabilities. A token bleeds about a `patch` into its surroundings, so near the rim colours decide.
+
+    They count through histograms, as in GrabCut (Rother et al. 2004), through geodesic distances to what is sure (Bai
+    and Sapiro 2007), and through a few rounds of mean field.
+    """
     planes, levels = _planes(small), np.asarray(small).astype(np.int32) * BINS // 256
     bins = ((levels[..., 0] * BINS + levels[..., 1]) * BINS + levels[..., 2]).ravel()
-    every, chance = np.bincount(bins), expit(odds) * allowed
+    if not (rough := (odds > 0) & allowed).any() or rough.all():
+        return expit(odds) * allowed
+    depth = ndimage.distance_transform_cdt(rough, "taxicab")
+    depth = np.minimum(depth / min(BLEED * patch, CORE * depth.max()), 1)
+    to_core, to_rest = (_geodesic(seeds, planes, TOLL) + NEAR for seeds in (depth == 1, (odds < -SURE) | ~allowed))
+    odds = np.minimum(odds - 1, RIM) + BY_DEPTH * depth + BY_PATHS * np.log(to_rest / to_core)
+    chance = expit(odds) * allowed
     for _ in range(ROUNDS):
-        own = np.bincount(bins, chance.ravel())
-        by_colour = np.log((own + 2) / (every - own + 2))[bins].reshape(odds.shape)
+        own, rest = (
+            np.bincount(bins, some.ravel()) / (some.sum() + 1e-6) + RARE
+            for some in (chance * (depth + SHALLOW), 1 - chance)
+        )
+        by_colour = np.log(own / rest)[bins].reshape(odds.shape)
         neighbours = 2 * _smoothed(chance.astype(np.float32), planes, 2, 3) - 1
         chance = expit(odds + BY_COLOUR * by_colour + BY_NEIGHBOURS * neighbours) * allowed
     return chance
@@ -118,14 +154,15 @@ def _chances(rgb: Image.Image, view: View, box: np.ndarray, odds: np.ndarray, wi
     )
     by_patches = min(float(boxes.area(box) * np.prod(view.grid)) / FEW**2, 1)
     odds = by_patches * _resampled(odds, size, window) + (1 - by_patches) * 4 * (0.9 - x**2 - y[:, None] ** 2)
-    return _refined(odds, small, (x < 1 + 2 * SLACK) & (y[:, None] < 1 + 2 * SLACK))
+    patch = size[0] / (window[2] - window[0]) / view.grid[1]
+    return _refined(odds, small, (x < 1 + 2 * SLACK) & (y[:, None] < 1 + 2 * SLACK), patch)
 
 
 def _by_sam(logits: np.ndarray, ours: np.ndarray, window: np.ndarray) -> np.ndarray:
     """Of SAM's three masks, the one that agrees best with ours."""
     theirs = np.array([_resampled(one, ours.shape[::-1], window) for one in logits])
     overlaps = ((theirs > 0) & (ours > 0.5)).sum((1, 2)) / (((theirs > 0) | (ours > 0.5)).sum((1, 2)) + 1)
-    chance = expit(theirs[overlaps.argmax()] + SAM_GUIDE * (2 * ours - 1))
+    chance = expit(theirs[overlaps.argmax()])
     return chance if overlaps.max() > SAM_LEAST else ours
 
 
@@ -148,7 +185,7 @@ def add(photo: Photo, view: View, found: Detections, maps: Mapping[str, np.ndarr
     pieces = {}
     for k in rows:
         box, whole = corners[k], np.tile(rgb.size, 2)
-        loose = (box + MARGIN * np.r_[box[:2] - box[2:], box[2:] - box[:2]]).clip(0, 1) * whole
+        loose = boxes.widened(box, MARGIN) * whole
         cut = np.r_[np.floor(loose[:2]), np.ceil(loose[2:])].astype(int)
         chance = _chances(rgb, view, box, _patch_odds(view, box, relative.get(found.classes[k]), tokens), cut / whole)
         chance = _by_sam(proposed[k], chance, cut / whole) if sam else chance

@@ -91,6 +91,20 @@ class ConsensusPlus(Consensus):
 
         return tuning.tune(self, group, category, course)
 
+    def tell_apart(
+        self, group: Group, categories: Mapping[str, Category], folders: Mapping[str, Sequence[int]]
+    ) -> dict[str, Category]:
+        from coloc.methods.head import contrast, tuning
+
+        return {
+            name: replace(
+                categories[name],
+                tuned=tuning.from_guesses(self, group, lessons),
+                verdict="shared" if sure else "unsure",
+            )
+            for name, (lessons, sure) in contrast.lessons(group, list(categories), folders).items()
+        }
+
     def detect(self, category: Category, photo: Photo, foreign: bool = False) -> Detections:
         view, tuned = self.described(photo), category.tuned
         if not tuned:
@@ -99,6 +113,8 @@ class ConsensusPlus(Consensus):
 
         corners, strengths = tuning.locate(tuned, photo, view)
         own = odds.detections(view.features["size"], corners, strengths / tuned.bar)
+        if category.verdict == "unsure":
+            return replace(own, statuses="unsure" if own.status != "absent" or not foreign else "absent")
         if tuned.trust >= 1:
             return own
         other = self._by_concept(category, photo, foreign)

@@ -37,6 +37,7 @@ LEAST_SPREAD = 0.5
 BAR = 0.5  # of the labelled objects' own strength, from which a box is found. Lower gains recall, and loses precision
 APART = 0.5  # the share of the steps that two heads take apart, each without half of the labels
 GOING_ON = 0.25  # the share of the steps that an earlier head needs
+GUESSED = 80  # steps on boxes that no user gave
 EXPECTED = {"head": 0.78, "shared": 0.6, "unsure": 0.05}  # the average precision of a concept, before its labels tell
 PRIOR = 3  # as how many images that expectation counts
 RIVAL = ((1, 5, 20), (0.35, 0.55, 0.7))  # the average precision to expect of a tuned head, by the number of images
@@ -129,11 +130,11 @@ def locate(tuned: Tuned, photo: Photo, whole: View) -> tuple[np.ndarray, np.ndar
 
 
 def _materials(
-    group: Group, lessons: Sequence[Lesson], typical: float, turns: int, method: "ConsensusPlus"
+    group: Group, lessons: Sequence[Lesson], typical: float, turns: int, method: "ConsensusPlus", count: int = CROPS
 ) -> list[Material]:
     """Images without the class share a quarter of the crops."""
     holding = sum(bool(len(lesson.objects)) for lesson in lessons)
-    total = CROPS * max(holding / 5, 0.5) ** 0.5
+    total = count * max(holding / 5, 0.5) ** 0.5
     counts = [
         total / holding if len(lesson.objects) else total / 4 / max(len(lessons) - holding, 2) for lesson in lessons
     ]
@@ -172,6 +173,14 @@ def _calibrated(tuned: Tuned, materials: Sequence[Material]) -> Tuned:
 
     typical = float(np.median(np.concatenate(each(strengths, *zip(*pairs[:: max(1, len(pairs) // 16)], strict=True)))))
     return replace(tuned, bar=float(np.float32(max(BAR * typical, 0.01))))
+
+
+def from_guesses(method: "ConsensusPlus", group: Group, lessons: Sequence[Lesson]) -> Tuned:
+    """A head from model-labelled boxes. It learns briefly, since it would go on to learn their faults."""
+    size, spread = scale([lesson for lesson in lessons if len(lesson.objects)])
+    materials = _materials(group, lessons, size, 8, method, CROPS // 3)
+    start = Tuned(method.network().arrays(), np.zeros(0), 0, size, spread)
+    return _calibrated(learn(start, materials, SCHEDULE._replace(steps=GUESSED)), materials)
 
 
 def tune(

@@ -1,2 +1,0 @@
-def tell_apart(*a):
-    pass
