@@ -2,40 +2,44 @@
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export JUPYTER_PREFER_ENV_PATH := 1
 RUN := .venv/bin/python -m
 
-.PHONY: demo test repro tables benchmark constants setup
+.PHONY: demo lab papers repro tables test benchmark constants setup
 
-demo: setup
-	$(RUN) pipeline demo
+demo papers repro tables: setup
+	$(RUN) pipeline $@
 
-test: setup
+lab: setup
+	$(RUN) jupyterlab notebooks/summary.ipynb --ServerApp.root_dir=. $(ARGS)
+
+test: setup .venv/readers/.ready
 	$(RUN) ruff check
 	$(RUN) ruff format --check
 	$(RUN) mypy
 	$(RUN) pytest
 
-repro: setup
-	$(RUN) pipeline repro
-
-tables: setup
-	$(RUN) pipeline tables
-
 benchmark: setup
 	$(RUN) benchmarks $(ARGS)
 
-constants:  # ship what the `constants` stage regenerated
-	cp results/constants/* coloc/constants/
+constants:  # ship what the stages `constants` and `head` regenerated
+	for file in coloc/constants/*; do cp "results/constants/$${file##*/}" "$$file"; done
 
 setup: .venv/.ready
 
-.venv/.ready:
-	rm -rf .venv
+# A .venv that you made is kept, and only added to. One that an earlier `make` left half made is finished.
+.venv/.ready: environment.yml pyproject.toml
 ifneq ($(CONDA),)
-	"$(CONDA)" env create --yes --quiet --prefix ./.venv --file environment.yml
-	$(RUN) pip install --quiet --editable .
+	test -e .venv || { "$(CONDA)" env create --yes --quiet --prefix ./.venv --file environment.yml && touch .venv/.pinned; }
 else
-	$(PYTHON) -m venv .venv
-	$(RUN) pip install --quiet --editable '.[dev]'
+	test -e .venv || $(PYTHON) -m venv .venv
 endif
+	@test -x .venv/bin/python || { echo ".venv holds no Python; move it away, and run make again"; exit 1; }
+	$(RUN) pip --version >/dev/null 2>&1 || $(RUN) ensurepip
+	if [ .venv/.pinned -nt environment.yml ]; then $(RUN) pip install --quiet --no-deps --editable .; \
+	else $(RUN) pip install --quiet --editable '.[dev]'; fi
+	touch $@
+
+.venv/readers/.ready: | .venv/.ready  # the extra `readers`, apart from the pinned packages
+	$(RUN) pip install --quiet --no-warn-conflicts --target .venv/readers datumaro supervision
 	touch $@

@@ -91,7 +91,7 @@ consensus:
     consensus-no-splitting: {second_look: false, split: false}
     consensus-no-joining: {second_look: false, join: false}
     consensus-fit-on-all: {second_look: false, sample: 2500}
-    consensus-dino: {second_look: false, backbone: vit_small_patch16_224.dino}  # or any other of timm's ViTs
+    consensus-dino: {second_look: false, backbone: vit_small_patch16_224.dino, patches: 192}  # or any ViT of timm's
   elsewhere:  # variants that only the other data sets run
     consensus-masks: {masks: edges}
 

@@ -28,7 +28,7 @@ class Truth(NamedTuple):
 def _shapes(boxes: Path, names: Sequence[str], folders: Sequence[Path], needed: set[int]) -> dict[int, Shape]:
     """From the first of `folders` that has the image; or else from the record of the run, which knows its size."""
     record, files = output.record_of(boxes), dict[int, Path]()
-    roots = [boxes.parent / record["root"]] * ("root" in record) + [boxes.parent]
+    roots = [boxes.parent / record.get("root", ""), boxes.parent]
     for folder in folders[:1]:
         paths = inputs.find(folder, exports=True)
         pairs = matching.match(names, [path.relative_to(folder).as_posix() for path in paths], same=lambda _: True)
@@ -179,9 +179,7 @@ def evaluate(
     pairs = _pair_classes(ours, _frame([(image, found.labels) for image, found in truth.items()]), name)
     scored = {key: _figures(*pair, protocol) for key, pair in pairs.items() if not pair[1]["difficult"].all()}
     if not (scored := {key: parts for key, parts in scored.items() if len(parts[1])}):
-        raise ColocError(
-            f"no image of {boxes} has a box in {place}" + f" that {protocol} counts" * (protocol != "instance")
-        )
+        raise ColocError(f"no image of {boxes} has a box in {place} that the protocol {protocol} counts")
     by_class, best = (
         pd.DataFrame([parts[0] for parts in scored.values()]),
         pd.concat(parts[1] for parts in scored.values()),

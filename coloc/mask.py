@@ -54,11 +54,14 @@ class Mask(NamedTuple):
         return {"size": [height, width], "counts": encoded["counts"].decode()}
 
     def polygon(self) -> np.ndarray:
-        """One outline (n, 2) of x, y. Further pieces and holes hang on it by bridges of no width."""
+        """One outline (n, 2) of x, y. Further pieces and holes hang on it by bridges of no width.
+
+        It runs through the outermost pixels, since OpenCV, which trainers draw it with, fills the line itself.
+        """
         from scipy.spatial import KDTree
         from skimage.measure import approximate_polygon, find_contours
 
-        rings = [approximate_polygon(ring, TOLERANCE) for ring in find_contours(np.pad(self.pixels(), 1), 0.5)]
+        rings = [approximate_polygon(ring, TOLERANCE) for ring in find_contours(np.pad(self.pixels(), 1), 0.9)]
         rings = sorted((ring[:-1] for ring in rings if len(ring) > 3), key=len, reverse=True)
         if not rings:
             return np.array([[self.x0, self.y0], [self.x1, self.y0], [self.x1, self.y1], [self.x0, self.y1]], float)
@@ -67,7 +70,7 @@ class Mask(NamedTuple):
             distances, nearest = KDTree(outline).query(ring)
             start, at = distances.argmin(), nearest[distances.argmin()]
             outline = np.concatenate([outline[: at + 1], ring[start:], ring[: start + 1], outline[at:]])
-        return outline[:, ::-1] + [self.x0 - 0.5, self.y0 - 0.5]
+        return outline[:, ::-1] + [self.x0 - 0.7, self.y0 - 0.7]  # less the padding; it rounds and truncates alike
 
 
 def numbered(masks: Any, size: tuple[int, int]) -> np.ndarray:

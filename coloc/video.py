@@ -41,7 +41,7 @@ def _decoded(path: Path, faults: list[str]) -> Iterator[tuple[float, Any]]:
             raise OSError(0, "not a regular file")
         with (
             path.open("rb") as file,
-            av.open(file, options={"protocol_whitelist": "none"}, metadata_errors="ignore") as clip,
+            av.open(file, options={"protocol_whitelist": "none"}) as clip,
         ):
             stream, first, time = clip.streams.video[0], None, 0.0
             stream.thread_type, step = "AUTO", 1 / float(stream.average_rate or 25)
@@ -55,7 +55,8 @@ def _decoded(path: Path, faults: list[str]) -> Iterator[tuple[float, Any]]:
                     stamp = frame.time if frame.time is not None else (first or 0) + time + step
                     first = stamp if first is None else first
                     yield (time := stamp - first), frame
-            if stream.duration and stream.time_base and time < float(stream.duration * stream.time_base) - 1 - 2 * step:
+            stated = stream.duration * stream.time_base if stream.duration else (clip.duration or 0) / av.time_base
+            if time < stated - 1 - 2 * step:
                 faults.append("it is cut short")
     except (av.FFmpegError, OSError, IndexError) as error:
         faults.append(getattr(error, "strerror", None) or "it has no video stream")

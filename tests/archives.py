@@ -5,9 +5,10 @@ import tarfile
 import zipfile
 
 import numpy as np
-from coloc.datasets.published import YOUTUBE_CLASSES
 from PIL import Image
 from scipy.io import savemat
+
+from coloc.datasets.papers import YOUTUBE_CLASSES
 
 
 def encoded(image, kind):
@@ -39,13 +40,13 @@ def od100(entries):
     """Masks are half the size of their images, in colour, and empty for the first 18, 11 and 7."""
     files, photos = (
         {"Results/x.txt": b"x", "Data/MSRC/a.jpg": b"x"},
-        [encoded(Image.open(e.path), "JPEG") for e in entries],
+        [encoded(Image.open(e.source), "JPEG") for e in entries],
     )
     for folder, without in {"Airplane100": 18, "Car100": 11, "Horse100": 7}.items():
         for i in range(100):
             mask = Image.new("RGB", (224, 168), (0, 9, 9))
             if i >= without:
-                mask.paste((1, 0, 0), tuple(int(value) // 2 for value in entries[i % len(entries)].labels[0][1:5]))
+                mask.paste((1, 0, 0), tuple(int(value) // 2 for value in entries[i % len(entries)].labels.boxes[0]))
             files[f"Data/{folder}/{3 * i:04}.jpg"] = photos[i % len(entries)]
             files[f"Data/{folder}/GroundTruth/{3 * i:04}.png"] = encoded(mask, "PNG")
     return {"/ObjectDiscovery-data.zip": zipped(files)}
@@ -57,11 +58,11 @@ def youtube_v1(entries):
     for name in YOUTUBE_CLASSES:
         files = {}
         for shot, entry in enumerate(entries):
-            x0, y0, x1, y1 = entry.labels[0][1:5]
+            x0, y0, x1, y1 = entry.labels.boxes[0]
             cells, folder = np.empty((1, 2), object), f"{name}/data/0009/shots/{shot:03}"
             cells[0, 0], cells[0, 1] = np.array([[x1], [y0], [x0], [y1]]), np.array([[-5.0, 330, 4, 999]])
             files[f"{folder}/frame0001.jpg"] = files[f"{folder}/frame0002.jpg"] = encoded(
-                Image.open(entry.path), "JPEG"
+                Image.open(entry.source), "JPEG"
             )
             files[f"{folder}/frame0001.jpg_sticks.mat"], files[f"{folder}/tubes.mat"] = mat(coor=cells), mat(x=1)
         archives[f"/{name}.tar.gz"] = tar(files)
@@ -71,7 +72,7 @@ def youtube_v1(entries):
 def youtube_v2(entries):
     archives, truth = {}, {}
     for name in YOUTUBE_CLASSES:
-        frames = {f"{name}/{i:08}.jpg": encoded(Image.open(entries[0].path), "JPEG") for i in (1, 2, 3)}
+        frames = {f"{name}/{i:08}.jpg": encoded(Image.open(entries[0].source), "JPEG") for i in (1, 2, 3)}
         archives[f"/{name}.tar.gz"] = tar(frames)
         for split, frame, dtype in (("Training", 1, np.uint8), ("Test", 3, np.uint16)):
             items = np.array(

@@ -42,7 +42,9 @@ def test_workers_give_the_same_boxes_though_one_is_killed(cluster, synthetic, tm
 def test_labels_classes_and_masks_on_a_cluster(cluster, synthetic):
     entries = synthetic["cat"][:4] + synthetic["cup"][:4]
     options = {"by_folder": True, "masks": True, "labels": {"cat/cat-0.png": entries[0].labels}}
-    remote, local = (coloc.localize(paths(entries), scheduler=at, **options) for at in (cluster.scheduler_address, None))
+    remote, local = (
+        coloc.localize(paths(entries), scheduler=at, **options) for at in (cluster.scheduler_address, None)
+    )
     assert remote.to_dataframe().equals(local.to_dataframe()) and remote.classes == ["cat", "cup"]
     for a, b in zip(remote.detections, local.detections, strict=True):
         assert np.array_equal(a.masks[0].pixels(), b.masks[0].pixels())

@@ -4,39 +4,17 @@ from io import BytesIO
 
 import numpy as np
 import pytest
-from coloc.datasets.labels import Label
-from coloc.localizers import consensus
-from conftest import corloc, paths
-from PIL import Image, ImageDraw
+from conftest import corloc, paths, scenes, statuses
+from PIL import Image, ImageDraw, ImageEnhance
 from scipy.cluster import hierarchy
 
 import coloc
-from coloc import boxes, images
-from coloc.backbones.runner import Runner
-from coloc.datasets import folders, published, sample
-from coloc.datasets.download import Origin
-from coloc.datasets.record import Entry
-from coloc.methods.consensus import instances, regions
-from coloc.settings import Consensus
+from coloc import boxes, images, methods
+from coloc.datasets import sample
+from coloc.detections import Detections
+from coloc.methods.consensus import discovery, instances, regions
 
-
-def statuses(result):
-    return [detection.status for detection in result.detections]
-
-
-@pytest.fixture(scope="module")
-def labelled(real):
-    def read(folder, group):
-        return [entry for entry in folders.read(real(folder)) if entry.group == group]
-
-    return read
-
-
-@pytest.fixture(scope="module")
-def voc(real):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COLOC_DATA", str(real("VOCdevkit").parent))
-        return list(published.voc07(Origin(real("VOCdevkit"), []), 300))
+both = pytest.mark.parametrize("method", ["consensus-plus", "consensus"])
 
 
 def test_ward_against_scipy():
@@ -58,30 +36,32 @@ def test_normalized_cut_against_brute_force():
 def test_pieces_that_attend_to_each_other_are_one_instance():
     owner = np.zeros((8, 12), int)
     owner[2:6, [1, 2, 4, 5]], owner[2:6, 8:11] = 1, 2  # the first object stands behind a post
-    heat, binding = (owner > 0).repeat(4, 0).repeat(4, 1) * 1.0, (owner.reshape(-1, 1) == owner.ravel()) + 0.01
-    joined, apart = (instances.find(heat, owner.shape, binding, join=join) for join in (True, False))
+    scores, affinity = (owner > 0).repeat(4, 0).repeat(4, 1) * 1.0, (owner.reshape(-1, 1) == owner.ravel()) + 0.01
+    joined, apart = (instances.find(scores, owner.shape, affinity, join=join) for join in (True, False))
     assert np.allclose([found.box * [12, 8, 12, 8] for found in joined], [[1, 2, 6, 6], [8, 2, 11, 6]])
     assert [found.patches.sum() for found in joined] == [16, 12] and len(apart) == 3
 
 
-def test_an_image_that_is_cold_everywhere_still_has_a_best_guess():
-    heat = np.full((8, 8), -1, np.float32)
-    heat[2:4, 4:6] = -0.2
-    [found] = instances.find(instances.refine(heat, np.zeros((32, 32, 3)), False), (8, 8), np.ones((64, 64)))
+def test_an_image_that_scores_low_everywhere_still_has_a_best_guess():
+    scores = np.full((8, 8), -1, np.float32)
+    scores[2:4, 4:6] = -0.2
+    [found] = instances.find(instances.refine(scores, np.zeros((32, 32, 3)), False), (8, 8), np.ones((64, 64)))
     assert boxes.iou(found.box, np.array([4, 2, 6, 4]) / 8) > 0.5 and 0 < found.mass < 64
 
 
+@both
 @pytest.mark.parametrize("name", sample.OUTLINES)
-def test_the_sample(synthetic, name):
-    result = coloc.localize(paths(synthetic[name]))
+def test_the_sample(synthetic, name, method):
+    result = coloc.localize(paths(synthetic[name]), method)
     assert (corloc(result.detections, synthetic[name]), result.verdict) == (100, "shared")
     assert set(statuses(result)) == {"found"}
 
 
+@both
 @pytest.mark.parametrize("limit", [400, 5])
-def test_order_never_matters_and_the_rest_is_streamed(synthetic, limit):
+def test_order_never_matters_and_the_rest_is_streamed(synthetic, limit, method):
     def run(entries):
-        return consensus.localize(paths(entries), Consensus(sample=limit), Runner())[0]
+        return coloc.localize(paths(entries), methods.get(method, sample=limit)).detections
 
     forward, backward = run(synthetic["cup"]), run(synthetic["cup"][::-1])[::-1]
     assert corloc(forward, synthetic["cup"]) == 100
@@ -89,39 +69,33 @@ def test_order_never_matters_and_the_rest_is_streamed(synthetic, limit):
         assert np.array_equal(a.boxes, b.boxes) and np.array_equal(a.scores, b.scores)
 
 
-def test_strangers_and_blanks_are_absent(synthetic):
-    result = coloc.localize([*paths(synthetic["cat"] + synthetic["cup"][:2]), Image.new("RGB", (90, 60), "teal")])
+@both
+def test_strangers_and_blanks_are_absent(synthetic, method):
+    result = coloc.localize(
+        [*paths(synthetic["cat"] + synthetic["cup"][:2]), Image.new("RGB", (90, 60), "teal")], method
+    )
     assert statuses(result) == ["found"] * 8 + ["absent"] * 3
     blanks = coloc.localize([Image.new("RGB", (90, 60), colour) for colour in ("white", "black", "red")])
     assert (blanks.verdict, statuses(blanks)) == ("blank", ["absent"] * 3)
 
 
 def test_two_kinds_are_reported_and_either_can_be_picked(synthetic):
-    both = paths(synthetic["cat"] + synthetic["astronaut"][:6])
-    first, second = coloc.localize(both), coloc.localize(both, pick=2)
+    mixed = paths(synthetic["cat"] + synthetic["astronaut"][:6])
+    first = coloc.localize(mixed)
+    second = first.refit(pick=2)
     assert (first.verdict, statuses(first)) == ("mixed", ["found"] * 8 + ["absent"] * 6)
-    assert statuses(second) == ["absent"] * 8 + ["found"] * 6
+    assert statuses(second) == ["absent"] * 8 + ["found"] * 6 and "second commonest" in repr(second)
 
 
-def scenes(*names):
-    """Images with each named thing, and their boxes."""
-    rng, made = np.random.default_rng(5), []
-    for i in range(6):
-        canvas = sample._photograph(sample.BACKGROUNDS[i]).resize((480, 300))
-        placed = []
-        for name, half in zip(names, rng.permutation(2), strict=False):
-            piece = sample._posed(sample._cut_out(*sample.OUTLINES[name]), rng)
-            corner = int(half * 240 + rng.integers(240 - piece.width)), int(rng.integers(300 - piece.height))
-            canvas.paste(piece, corner, piece)
-            placed.append(Entry(name, "", canvas, [Label(name, *corner, *np.add(corner, piece.size))]))
-        made.append(placed)
-    return list(zip(*made, strict=True))
+def test_of_three_kinds_only_one_is_found(synthetic):
+    result = coloc.localize(paths(synthetic["cat"] + synthetic["astronaut"][:6] + synthetic["cup"][:5]))
+    assert (result.verdict, statuses(result)) == ("mixed", ["found"] * 8 + ["absent"] * 11)
 
 
 def test_steering_between_two_common_things(synthetic):
     cats, cups = scenes("cat", "cup")
     for wanted, other in ((cats, "cup"), (cups, "cat")):
-        example = wanted[0].path, wanted[0].labels[0][1:5]
+        example = wanted[0].source, wanted[0].labels.boxes[0]
         assert corloc(coloc.localize(paths(cats), example=example).detections, wanted) == 100
         assert corloc(coloc.localize(paths(cats), without=paths(synthetic[other])).detections, wanted) == 100
     picks = [coloc.localize(paths(cats), pick=pick).detections for pick in (1, 2)]
@@ -133,32 +107,32 @@ def test_all_instances():
     for detection, *entries in zip(
         coloc.localize(paths(first), all_instances=True).detections, first, second, strict=True
     ):
-        truth = np.array([entry.labels[0][1:5] for entry in entries])
+        truth = np.array([entry.labels.boxes[0] for entry in entries])
         assert len(detection.boxes) == 2 and boxes.iou(truth[:, None], detection.boxes).max(1).min() > 0.5
 
 
-def test_a_saved_concept(tmp_path, synthetic):
-    concept = coloc.localize(paths(synthetic["cat"][:5])).concept
-    concept.save(path := tmp_path / "cat.safetensors")
-    new = paths(synthetic["cat"][5:] + synthetic["cup"][:1])
-    loaded = coloc.localize(new, concept=path)
-    assert loaded.to_dataframe().equals(coloc.localize(new, concept=concept).to_dataframe())
-    assert (corloc(loaded.detections, synthetic["cat"][5:]), statuses(loaded)) == (100, ["found"] * 3 + ["absent"])
-    path.write_bytes(path.read_bytes().replace(b"concept-1", b"concept-9"))
-    with pytest.raises(coloc.ColocError, match="concept-9"):
-        coloc.Concept.load(path)
+@pytest.mark.parametrize(("method", "floor"), [("consensus", 72), ("consensus-plus", 80)])
+def test_corloc_on_the_first_300_voc_images(voc, method, floor):
+    assert np.mean([corloc(coloc.localize(paths(group), method).detections, group) for group in voc.values()]) > floor
 
 
-def test_corloc_on_the_first_300_voc_images(voc):
-    groups = [[entry for entry in voc if entry.group == name] for name in {entry.group for entry in voc}]
-    assert np.mean([corloc(coloc.localize(paths(group)).detections, group) for group in groups]) > 70
+def test_rounding_does_not_tip_a_clique(voc):
+    """Another CPU moves tokens by about a hundredth."""
+    rng, method = np.random.default_rng(0), methods.get("consensus")
+    for name in ("tvmonitor", "person", "chair"):
+        group = coloc.localize(paths(voc[name][:30]), method).group
+        proposed = [method.described(group.photo(i)).regions for i in range(len(group))]
+        noisy = [some._replace(means=some.means + rng.normal(0, 0.002, some.means.shape)) for some in proposed]
+        priors, centre = [np.ones(len(some.masks)) for some in proposed], method.generic_mean()
+        a, b = (np.concatenate(discovery.choose(some, priors, centre)) for some in (proposed, noisy))
+        assert np.abs(a - b).sum() < 0.15 * a.sum()
 
 
 @pytest.mark.parametrize(
     ("method", "floor"), [("mewc-vgg16", 50), ("asoc", 55), ("ddt", 55), ("consensus-detector", 90)]
 )
 def test_the_other_methods_on_voc_images(voc, method, floor):
-    groups = [[entry for entry in voc if entry.group == name][:14] for name in ("cat", "horse", "train")]
+    groups = [voc[name][:14] for name in ("cat", "horse", "train")]
     assert np.mean([corloc(coloc.localize(paths(group), method).detections, group) for group in groups]) > floor
 
 
@@ -181,7 +155,7 @@ def test_video_frames(labelled, name, logo):
 
 
 def test_unrelated_photos_have_nothing_in_common(voc):
-    result = coloc.localize([*{entry.group: entry.path for entry in voc}.values()])
+    result = coloc.localize([entries[-1].source for entries in voc.values()])
     assert (result.verdict, set(statuses(result))) == ("nothing-in-common", {"absent"})
 
 
@@ -195,7 +169,7 @@ def test_two_animals_are_two_kinds(labelled, other):
 def test_copies_do_not_capture_the_result(labelled, voc):
     entries, copies = labelled("photos", "kangaroo")[:8], []
     for quality in range(60, 96, 3):
-        photo = images.read(voc[0].path).rgb
+        photo = images.read(voc["car"][0].source).rgb
         photo.resize((quality * 5, quality * 4)).save(buffer := BytesIO(), "JPEG", quality=quality)
         copies.append(Image.open(buffer))
     result = coloc.localize(paths(entries) + copies)
@@ -205,8 +179,60 @@ def test_copies_do_not_capture_the_result(labelled, voc):
 def test_panoramas(labelled):
     entries = []
     for i, entry in enumerate(labelled("photos", "rhino")[:12]):
-        photo = images.read(entry.path).rgb
+        photo = images.read(entry.source).rgb
         canvas = sample._photograph(sample.BACKGROUNDS[i % 3]).resize((6 * photo.height, photo.height))
         canvas.paste(photo, (x := i % 4 * photo.height, 0))
-        entries.append(entry._replace(path=canvas, labels=[b._replace(x0=b.x0 + x, x1=b.x1 + x) for b in entry.labels]))
+        entries.append(entry._replace(source=canvas, labels=Detections(entry.labels.boxes + [x, 0, x, 0])))
     assert corloc(coloc.localize(paths(entries)).detections, entries) >= 83
+
+
+@pytest.mark.parametrize("count", [2, 6])
+def test_a_few_strangers_of_a_near_kind_are_not_found(labelled, count):
+    found = statuses(coloc.localize(paths(labelled("photos", "raccoon") + labelled("photos", "kangaroo")[:count])))
+    assert found[:60].count("found") >= 55 and found[60:].count("found") <= count // 5
+
+
+def test_objects_that_fill_the_frame(labelled):
+    crops = []
+    for entry in labelled("photos", "raccoon")[:14]:
+        crop = images.read(entry.source).rgb.crop(tuple(entry.labels.boxes[0]))
+        crops.append(entry._replace(source=crop, labels=Detections([0, 0, *crop.size])))
+    assert corloc(coloc.localize(paths(crops)).detections, crops) >= 85
+
+
+@both
+def test_a_shared_texture_is_not_an_object(method, tmp_path):
+    rng, tissue = np.random.default_rng(0), sample._photograph("immunohistochemistry")
+    crops = [tissue.crop((x, y, x + 240, y + 200)).rotate(180 * (x % 2)) for x, y in rng.integers(270, size=(10, 2))]
+    result = coloc.localize(crops, method)
+    assert result.verdict == "unsure" and "found" not in statuses(result) and "--labels" in repr(result)
+    result.save(tmp_path / "out", "voc")
+    result.save(tmp_path / "kept", "voc", keep_unsure=True)
+    assert [len(list(tmp_path.glob(f"{name}/Annotations/*.xml"))) for name in ("out", "kept")] == [
+        0,
+        statuses(result).count("unsure"),
+    ]
+
+
+def test_a_camera_trap_finds_what_comes_and_goes(voc):
+    """A parked car is in every frame, and most frames are drawn into no sample."""
+    rng, frames, truth = np.random.default_rng(0), [], []
+    for i in range(60):
+        frame = images.read(voc["car"][1].source).rgb.resize((480, 360))
+        if i % 12 == 0:
+            piece = sample._posed(sample._cut_out(*sample.OUTLINES["cat"]), rng).resize((110, 90))
+            frame.paste(piece, corner := (int(rng.integers(370)), int(rng.integers(150, 270))), piece)
+            truth.append([*corner, *np.add(corner, piece.size)])
+        lit = np.array(ImageEnhance.Brightness(frame).enhance(rng.uniform(0.8, 1.15)))
+        frames.append((lit + rng.normal(0, 3, lit.shape)).clip(0, 255).astype(np.uint8))
+    result = coloc.localize(frames, methods.get("consensus-plus", sample=16))
+    assert statuses(result) == (["found"] + ["absent"] * 11) * 5
+    assert (
+        np.median(
+            [
+                boxes.iou(found.boxes[0], np.array(box))
+                for found, box in zip(result.detections[::12], truth, strict=True)
+            ]
+        )
+        > 0.5
+    )

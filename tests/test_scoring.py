@@ -5,13 +5,18 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from coloc.datasets.labels import Label
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from coloc import scoring
-from coloc.datasets import labels
-from coloc.datasets.record import CORNERS, Entry, truth_table
+from coloc.datasets.record import Dataset, Entry
+from coloc.detections import Detections
+from coloc.formats import voc
+from coloc.scoring import CORNERS
+
+
+def truth_table(entries):
+    return Dataset(entries).truth
 
 
 def predictions(*rows):
@@ -19,7 +24,7 @@ def predictions(*rows):
 
 
 def test_the_protocols_by_hand():
-    pair = [Label("c", 0, 0, 10, 10), Label("c", 10, 0, 20, 10, truncated=True)]
+    pair = Detections([[0, 0, 10, 10], [10, 0, 20, 10]], truncated=[False, True])
     truth = truth_table([Entry("c", "1", None, pair), Entry("c", "2", None, pair[1:])])
     scored = scoring.score(
         predictions(("1", 0, 0, 20, 10), ("1", 10, 0, 20, 10), ("2", 10, 0, 20, 10), ("3", 0, 0, 1, 1)), truth
@@ -33,7 +38,7 @@ def test_the_protocols_by_hand():
 
 
 def test_rounding_keeps_a_box_on_its_side():
-    truth = truth_table([Entry("c", "1", None, [Label("c", 0, 0, 1e6, 1)])])
+    truth = truth_table([Entry("c", "1", None, Detections([0, 0, 1e6, 1]))])
     scored = scoring.score(predictions(("1", 0, 0, 500_001, 1), ("1", 0, 0, 499_999, 1)), truth)
     assert scoring.hits(scored, "instance").tolist() == scoring.hits(scored, "union").tolist() == [100, 0]
 
@@ -41,10 +46,10 @@ def test_rounding_keeps_a_box_on_its_side():
 def test_the_whole_image_box_on_all_of_voc07(real):
     entries, rows = [], []
     for image in real("VOCdevkit/VOC2007/ImageSets/Main/trainval.txt").read_text().split():
-        found = labels.read_voc(path := real(f"VOCdevkit/VOC2007/Annotations/{image}.xml"))
+        found = voc.read_file(path := real(f"VOCdevkit/VOC2007/Annotations/{image}.xml"))
         size = [float(ElementTree.parse(path).findtext(f"size/{side}")) for side in ("width", "height")]
-        for name in {label.name for label in found}:
-            entries.append(Entry(name, image, None, [label for label in found if label.name == name]))
+        for name in {*found.classes}:
+            entries.append(Entry(name, image, None, found.named(name)))
             rows.append((name, image, 0, 0, *size))
     scored = scoring.score(pd.DataFrame(rows, columns=["class", "image", *CORNERS]), truth_table(entries))
     assert scored[list(scoring.PROTOCOLS)].count().tolist() == [7306, 7306, 4548]
@@ -77,6 +82,6 @@ def test_average_precision_against_pycocotools():
         )
         for step in (check.evaluate, check.accumulate, check.summarize):
             step()
-    truth = truth_table(Entry("c", image, None, [Label("c", *box)]) for image, box in true)
+    truth = truth_table(Entry("c", image, None, Detections(box)) for image, box in true)
     found = predictions(*((image, *box) for image, box, _ in ours)).assign(score=[row[2] for row in ours])
     assert scoring.average_precision(found, truth) == pytest.approx(100 * check.stats[1], abs=1)

@@ -59,7 +59,7 @@ def coco(origin: Origin) -> Iterator[Entry]:
 
 
 def od100(origin: Origin) -> Iterator[Entry]:
-    """The 100-image subsets of Object Discovery. An empty mask means that the object is not there."""
+    """The 100-image subsets of Object Discovery. As in its scorer, a mask is its first channel, and may be empty."""
     groups = {"airplane": "Data/Airplane100", "car": "Data/Car100", "horse": "Data/Horse100"}
 
     def keep(names: list[str]) -> list[str]:
@@ -72,7 +72,9 @@ def od100(origin: Origin) -> Iterator[Entry]:
             raise ColocError(f"a partial copy: {root / folder} holds {len(paths)} of 100 images")
         require(files := [path.parent / "GroundTruth" / f"{path.stem}.png" for path in paths])
         for path, mask in zip(paths, files, strict=True):
-            yield Entry(group, f"{group}/{path.stem}", path, labels.fitted(masks.read(mask), *images.shape(path)), mask)
+            yield Entry(
+                group, f"{group}/{path.stem}", path, labels.fitted(masks.read(mask, 1), *images.shape(path)), mask
+            )
 
 
 def youtube_v1(origin: Origin) -> Iterator[Entry]:

@@ -56,7 +56,7 @@ def icoseg(origin: Origin) -> Iterator[Entry]:
     require(paths := [photos / mask.parent.name / f"{mask.stem}.jpg" for mask in files])
     for path, mask in zip(paths, files, strict=True):
         words = re.findall("[a-z0-9]+", path.parent.name.lower())
-        group = "-".join(words[:3] + words[-1:] * (words[0] == "039"))  # two groups differ in their last word
+        group = "-".join(words[:3] + words[-1:] if words[0] == "039" else words[:3])  # two differ in their last word
         yield _masked(group, path, mask, group.startswith(ICOSEG_TUNED))
 
 

@@ -19,11 +19,11 @@ from coloc.parallel import each
 FEW = 64  # a mask with more values than this has many instances or soft edges, or is a photograph
 
 
-def foreground(path: Path) -> np.ndarray:
-    """The (h, w) pixels of a mask file that are not 0, in a palette's numbers or in any colour."""
+def foreground(path: Path, channels: int = 3) -> np.ndarray:
+    """The (h, w) pixels of a mask file that are not 0, in a palette's numbers or in any of its first `channels`."""
     with blaming(path, "a mask"), Image.open(path) as image:
         values = (
-            np.max([*map(np.asarray, image.convert("RGB").split())], 0)
+            np.max([*map(np.asarray, image.convert("RGB").split()[:channels])], 0)
             if len(image.getbands()) > 1
             else np.asarray(image)
         )
@@ -37,9 +37,9 @@ def foreground(path: Path) -> np.ndarray:
     return values != 0
 
 
-def read(path: Path) -> Detections:
+def read(path: Path, channels: int = 3) -> Detections:
     """One box around the foreground; none if there is none."""
-    pixels = foreground(path)
+    pixels = foreground(path, channels)
     shapes = [shape("object", boxes.around(pixels), masks=Mask.of(pixels))] if pixels.any() else []
     return gather(shapes, *pixels.shape[::-1])
 

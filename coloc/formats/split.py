@@ -35,7 +35,7 @@ def families(sources: Sequence[images.Source]) -> np.ndarray:
     first_frames = [clips.setdefault(s.clip, i) if isinstance(s, images.Frame) else i for i, s in enumerate(sources)]
     links = [np.array([everyone, first_frames])]
     for _ in range(ROUNDS if len(plain) > BUCKET else 1):
-        for bucket in _buckets(everyone, plain + mirrored, rng):
+        for bucket in _buckets(rng.permutation(everyone), plain + mirrored, rng):
             alike = np.maximum(plain[bucket] @ plain[bucket].T, plain[bucket] @ mirrored[bucket].T) > ALIKE
             _, labels = sparse.csgraph.connected_components(sparse.csr_array(alike), directed=False)
             links.append(np.array([bucket, bucket[np.unique(labels, return_index=True)[1]][labels]]))

@@ -78,9 +78,10 @@ def further_rows(name: str, run: Run | None) -> list[Row]:
         return []
     boxes, rows = run.boxes, []
     parts = [("", boxes, "ap50")]
-    parts += [("-untuned-half", boxes.query("tuned == 0"), "ap50_untuned")] * (0 < boxes["tuned"].mean() < 1)
+    if 0 < boxes["tuned"].mean() < 1:
+        parts.append(("-untuned-half", untuned := boxes.query("tuned == 0"), "ap50_untuned"))
+        rows.append(row(f"{name}-untuned-half", run, "instance", by_seed(untuned, "instance")))
     for part, some, key in parts:
-        rows += [row(f"{name}{part}", run, "instance", by_seed(some, "instance"))] * bool(part)
         rows.append(row(f"{name}{part}-strict", run, "instance at IoU 0.75", by_seed(some, "instance", 0.75)))
         rows.append(row(f"{name}{part}-all-instances", run, "AP50", run.about[key]))
     scored = boxes.dropna(subset="instance")

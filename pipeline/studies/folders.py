@@ -20,4 +20,4 @@ def like_animals(method: Method, dataset: Dataset) -> Figures:
 def parts(benchmark: str) -> list[Part]:
     folders, ours = params.load().studies.folders, ("consensus-plus", "consensus", "consensus-detector")
     found = [Part(whole_and_in_fives, folder, variant) for folder in folders for variant in ours]
-    return found + [Part(like_animals, "photos")] * ("photos" in folders)
+    return [*found, Part(like_animals, "photos")] if "photos" in folders else found

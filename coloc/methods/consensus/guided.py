@@ -25,8 +25,9 @@ RIDGE = 2  # of the labels' own discriminant. More lets the horse into the rider
 PULL = 3  # the power of a region's likeness to the labels in its weight. Less lets the commonest thing win again
 HOLDS = 0.55  # of the best images' likeness to the labels, from which an image is taken to hold the class
 FEWEST_IMAGES, FEWEST_BOXES = 4, 5  # under which labels are too few to hold any out
-TOP = 10  # boxes of a labelled image by which a concept is judged
+FAINT = 0.15  # of the best box's strength. A concept gets no credit for a fainter box on a labelled object
 PREFER = 0.1  # the average precision by which one label must beat what the images share anyway; more labels need less
+HEAD_START = 0.4  # the same, by which Consensus's own boxes must beat the head's
 PRACTICE = 40  # unlabelled images on which a concept is fitted while some labels are held out
 
 
@@ -146,14 +147,26 @@ class Course:
         kinds = [sample.settle(masks | _steered(sample, masks, lessons, 2 * sum(known) >= len(known)))]
         if self.alone and self.photos:
             kinds.insert(0, sample.kinds()[0])
+        # The labels may show that the head boxes a part of the thing.
+        kinds += [
+            kind._replace(category=replace(kind.category, strength=0)) for kind in kinds if kind.category.strength
+        ]
 
         def merit(kind: Kind) -> float:
             located = [method.locate(kind.category, method.described(lesson.photo)) for lesson in self.positives]
-            return quality(self.positives, [(one.boxes[:TOP], one.strengths[:TOP]) for one in located])
+            kept = [(one, one.strengths >= FAINT * one.strengths[0]) for one in located]
+            return quality(self.positives, [(one.boxes[strong], one.strengths[strong]) for one, strong in kept])
 
-        merits = [merit(kind) - (0 if kind.category.verdict in ("shared", "mixed") else 0.5) for kind in kinds]
-        merits[0] += PREFER / len(self.positives) ** 0.5 * (merits[0] > 0.3)
-        best = kinds[int(np.argmax(merits))]
+        def standing(kind: Kind) -> float:
+            """Few labels judge poorly, so an object, the head and the first of the kinds have a start."""
+            value = merit(kind)
+            if kind is kinds[0] and value > 0.3:
+                value += PREFER / len(self.positives) ** 0.5
+            if kind.category.strength:
+                value += HEAD_START / len(self.positives) ** 0.5
+            return value if kind.category.verdict in ("shared", "mixed") else value - 0.5
+
+        best = max(kinds, key=standing)
         verdict = "unsure" if best.category.verdict == "unsure" and merit(best) < 0.5 else "shared"
         return best._replace(category=replace(best.category, verdict=verdict))
 

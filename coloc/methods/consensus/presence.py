@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coloc.grids import floats
+from coloc import boxes
+from coloc.grids import floats, unit
 from coloc.methods.consensus.views import View
 
 PRESENT = 0.52  # an image holds the object if it scores this share of the members' median. Higher drops odd views
@@ -18,6 +19,7 @@ UNRELATED, BY_CHANCE = (
     0.15,
 )  # how well the cores of unrelated photos agree, and more over the root of their number
 BLENDS = 1.1  # the `blending` from which a thing is no object. Lower doubts furniture, and higher passes landscapes
+FILLS, SAMENESS = 0.7, 0.78  # of the frame; the length of the mean unit token. Lower takes a screen for a texture
 INSIDE = 0.6  # of a score map's peak
 
 
@@ -80,3 +82,11 @@ def blending(view: View, inside: np.ndarray, centre: np.ndarray) -> float:
     flows = sides @ floats(view.features["affinity"]) @ sides.T / sides.sum(1, keepdims=True)
     border = np.r_[inside[0], inside[-1], inside[1:-1, 0], inside[1:-1, -1]]
     return float(own @ rest + flows[0, 1] + flows[1, 0] + border.mean())
+
+
+def is_texture(view: View, box: np.ndarray, centre: np.ndarray) -> bool:
+    """Whether a box fills the frame with patches that are all alike. An object that fills it has parts."""
+    within = boxes.coverage(box[None], view.grid)[0]
+    return bool(
+        boxes.area(box) > FILLS and np.linalg.norm(within @ unit(view.tokens - centre)) > SAMENESS * within.sum()
+    )

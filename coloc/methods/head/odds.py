@@ -32,8 +32,8 @@ DOUBT = {  # the weights of a logistic model of whether an image needs correctin
 }
 
 
-def typicality(category: Category, likeness: np.ndarray) -> np.ndarray:
-    return (likeness / (category.prototype @ category.prototype)).clip(0.01, 1) ** BY_LIKENESS
+def typicality(category: Category, likeness: np.ndarray, most: float = 1) -> np.ndarray:
+    return (likeness / (category.prototype @ category.prototype)).clip(0.01, most) ** BY_LIKENESS
 
 
 def _borderline(odds: np.ndarray) -> float:
@@ -79,10 +79,11 @@ def _odds(found: Detections) -> np.ndarray:
     return found.scores / np.maximum(1 - found.scores, 1e-4)
 
 
-def rescored(found: Detections) -> Detections:
-    """Consensus's own boxes score their likeness, and all that it lists are found. Bring them to this scale."""
-    odds = (found.scores / max(found.scores[0], 1e-3)).clip(0) ** 4 * (3 if found.status == "found" else MAYBE)
-    return replace(found, scores=odds / (1 + odds))
+def rescored(found: Detections, category: Category) -> Detections:
+    """Consensus's own boxes score their likeness, and share their image's status. Bring them to this scale."""
+    odds = typicality(category, found.scores, most=2)
+    odds = 1 + odds / FOUND if found.status == "found" else odds / (1 + odds)
+    return replace(found, scores=(odds / (1 + odds)).round(4))
 
 
 def _pooled(a: Detections, b: Detections, weights: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
@@ -110,6 +111,4 @@ def with_small(whole: Detections, tiled: Detections) -> Detections:
     if not len(small := tiled[(areas < SMALL) & ~parts & (tiled.scores > 0)]):
         return whole
     corners, odds = _pooled(whole, small, (1, BY_TILES))
-    return detections(
-        whole.size, corners, odds, "found" if odds[0] >= 1 and whole.status == "absent" else whole.status, whole.doubt
-    )
+    return detections(whole.size, corners, odds, None if whole.status == "absent" else whole.status, whole.doubt)

@@ -11,7 +11,7 @@ import numpy as np
 from coloc.backbones.runner import Photo
 from coloc.detections import Detections
 from coloc.methods.base import Group
-from coloc.methods.consensus import Consensus
+from coloc.methods.consensus import Consensus, presence
 from coloc.methods.consensus.concept import Category, Located
 from coloc.methods.consensus.guided import Course
 from coloc.methods.consensus.regions import Regions
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 KNOWS = 0.5  # the mean objectness of its best boxes from which the head knows a thing
 WORSE = 0.012  # by which its boxes may be less like each other than Consensus's. More lets it box a machine's parts
 THING = 0.15  # the objectness from which a box is a region for labels to choose
-TINY = 0.04  # of the image's side: the size of the objects that `tiles` looks for
+TINY = 0.05  # of the image's side: the size of the objects that `tiles` looks for
 
 
 class ConsensusPlus(Consensus):
@@ -82,6 +82,11 @@ class ConsensusPlus(Consensus):
         located = each(partial(self.locate, trusting), views)
         losses = (own - [one.embeddings[0] for one in located]) @ trusting.prototype
         knows = np.mean([one.objectness[0] for one in located]) > KNOWS
+        textures = [
+            presence.is_texture(view, one.boxes[0], category.centre) for view, one in zip(views, located, strict=True)
+        ]
+        if self.vote and np.mean(textures) > 0.5:
+            return replace(category, verdict="unsure")
         if self.vote and not (knows and losses.mean() - losses.std() / np.sqrt(len(views)) < WORSE):
             return super().examine(category, views)
         return replace(trusting, strength=float(np.float32(np.median([one.strengths[0] for one in located]))))
@@ -117,19 +122,22 @@ class ConsensusPlus(Consensus):
             return replace(own, statuses="unsure" if own.status != "absent" or not foreign else "absent")
         if tuned.trust >= 1:
             return own
-        other = self._by_concept(category, photo, foreign)
-        return odds.blend(other if category.strength else odds.rescored(other), own, tuned.trust)
+        return odds.blend(self._by_concept(category, photo, foreign), own, tuned.trust)
 
     def _by_concept(self, category: Category, photo: Photo, foreign: bool) -> Detections:
-        if not category.strength:
-            return super().detect(category, photo, foreign)
+        """With its scores as `odds` has them."""
         view = self.described(photo)
-        found = odds.of_concept(category, self.locate(category, view), view.features["size"], photo.digest, foreign)
-        if not self.tiles:
+        if category.strength:
+            found = odds.of_concept(category, self.locate(category, view), view.features["size"], photo.digest, foreign)
+        else:
+            found = odds.rescored(super().detect(category, photo, foreign), category)
+        if not self.tiles or category.verdict in ("unsure", "nothing-in-common"):
             return found
         side = float(np.sqrt(np.prod(found.size))) * TINY
         corners, strengths = tiles.search(photo, view, side, partial(self._small, category), crops=False)
-        return odds.with_small(found, odds.detections(found.size, corners, strengths / category.strength / odds.FOUND))
+        return odds.with_small(
+            found, odds.detections(found.size, corners, strengths / (category.strength or 1) / odds.FOUND)
+        )
 
     def _small(self, category: Category, view: View) -> tuple[np.ndarray, np.ndarray]:
         view.votes = view.votes or self.network().votes(view.features)

@@ -38,9 +38,13 @@ BAR = 0.5  # of the labelled objects' own strength, from which a box is found. L
 APART = 0.5  # the share of the steps that two heads take apart, each without half of the labels
 GOING_ON = 0.25  # the share of the steps that an earlier head needs
 GUESSED = 80  # steps on boxes that no user gave
-EXPECTED = {"head": 0.78, "shared": 0.6, "unsure": 0.05}  # the average precision of a concept, before its labels tell
+EXPECTED = {"head": 0.78, "shared": 0.45, "unsure": 0.05}  # the average precision of a concept, before its labels tell
 PRIOR = 3  # as how many images that expectation counts
 RIVAL = ((1, 5, 20), (0.35, 0.55, 0.7))  # the average precision to expect of a tuned head, by the number of images
+BY_TILES = {
+    "head": 0.15,
+    "other": 0.6,
+}  # what it gains on small objects, over a concept with the shipped head or without
 LEAD = (-0.2, 0.25)  # by how much it must be expected to lead for none of the trust, and for all
 
 
@@ -196,6 +200,8 @@ def tune(
     expected = EXPECTED["head" if category.strength else category.verdict]
     merit = (PRIOR * expected + len(found) * merit) / (PRIOR + len(found))
     rival = float(np.interp(len(found), *RIVAL))
+    if size > 1:
+        rival += BY_TILES["head" if category.strength else "other"]
     if not (trust := float(np.float32(np.interp(rival - merit, LEAD, [0, 1])))):
         return category, course.held_out(method, [None, None])
 
