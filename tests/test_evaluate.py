@@ -135,6 +135,9 @@ def test_a_csv_that_a_spreadsheet_saved(tmp_path):
     path.write_text('image,x0,y0,x1,y1\na.jpg,1,2,"1,300",40\n')
     with pytest.raises(ColocError, match="line 2.*thousands"):
         table.read(path)
+    path.write_text("image,x0,y0,x1,y1,status\na.jpg,1,2,30,40,found\nTotal,1,2,30,40,\n")
+    with pytest.raises(ColocError, match="line 3.*status"):
+        table.read(path)
 
 
 @pytest.mark.parametrize(

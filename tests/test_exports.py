@@ -30,12 +30,15 @@ if kind == "coco":  # where Datumaro, and a CVAT archive, want it
 paths = {"coco": (f"{out}/../annotations/instances_default.json", "coco_instances"), "voc": (out, "voc_detection")}
 first = []
 if kind in paths:
-    first = [a.points for item in datumaro.StreamDataset.import_from(*paths[kind]) for a in item.annotations if a.type.name == "bbox"]
+    items = datumaro.StreamDataset.import_from(*paths[kind])
+    first = [a.points for item in items for a in item.annotations if a.type.name == "bbox"]
 Set = supervision.DetectionDataset
 sets = {
     "coco": lambda: [Set.from_coco(photos, f"{out}/annotations.json")],
     "voc": lambda: [Set.from_pascal_voc(photos, f"{out}/Annotations")],
-    "yolo": lambda: [Set.from_yolo(f"{out}/images/{s}", f"{out}/labels/{s}", f"{out}/data.yaml") for s in ("train", "val")],
+    "yolo": lambda: [
+        Set.from_yolo(f"{out}/images/{s}", f"{out}/labels/{s}", f"{out}/data.yaml") for s in ("train", "val")
+    ],
 }[kind]()
 second = [box for some in sets for found in some.annotations.values() for box in found.xyxy.tolist()]
 print(json.dumps([[list(map(float, box)) for box in first], second, sets[0].classes]))

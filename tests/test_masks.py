@@ -19,7 +19,8 @@ from coloc.scoring import jaccard
 READ = """
 import json, sys, supervision
 out = sys.argv[1]
-sets = [supervision.DetectionDataset.from_yolo(f"{out}/images/{s}", f"{out}/labels/{s}", f"{out}/data.yaml", force_masks=True) for s in ("train", "val")]
+read = supervision.DetectionDataset.from_yolo
+sets = [read(f"{out}/images/{s}", f"{out}/labels/{s}", f"{out}/data.yaml", True) for s in ("train", "val")]
 print(json.dumps({path[-5]: found.mask.any(0).tolist() for some in sets for path, found in some.annotations.items()}))
 """
 

@@ -43,6 +43,8 @@ def labelled(path: str, detections: Detections, other: str = "") -> Labelled:
 def shape(name: object, points: Any, is_box: bool = True, **flags: Any) -> dict[str, Any]:
     """One label, from two opposite corners or the points of a polygon."""
     corners = np.array(points, float).reshape(-1, 2)
+    if name is None:
+        raise ValueError("a label has no class")
     if not np.isfinite(corners).all():
         raise ValueError("a coordinate is not a number")
     outline = {"masks": None if is_box else [corners.ravel().tolist()]}

@@ -70,9 +70,11 @@ def read(path: Path) -> dict[str, Detections]:
     unreadable, marks, line = [], set[str](), 1
     try:
         for line, row in _records(path):  # noqa: B007  (the line names a fault)
-            status, name = row.get("status", "found").lower() or "found", row.get("class", "")
-            if status not in STATUSES or not (image := row["image"].removeprefix("./")):
-                raise ValueError(f"expected an image, and a status among {', '.join(STATUSES)}")
+            status, name = row.get("status", "found").lower(), row.get("class", "")
+            if not (image := row["image"].removeprefix("./")):
+                raise ValueError("it names no image")
+            if status not in STATUSES:
+                raise ValueError(f"its status, {status!r}, is none of {', '.join(STATUSES)}")
             name, own = name[1:] if name[:1] == "'" and _formula(name[1:]) else name, rows.setdefault(image, [])
             if status == "unreadable":
                 unreadable.append(image)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 COVERED = 0.7  # the score from which a patch belongs to an earlier concept, and is covered up for the next
 STANDS_OUT = 0.85  # the `blending` under which an image's most salient region is an object by itself
 MATCHED = 0.25  # the share of the negatives that must have a match for a region. Less trusts them to be clean
+ALARMS = 0.3  # the share of the negatives that a concept may be found in, before the runner-up takes its place
 EXAMINED = 60  # images on which the group's verdict rests. More only cost time
 
 
@@ -168,13 +169,22 @@ class Sample:
             free = 1 - regions.average(instances.relative(kind.category.score_map(view)) > COVERED)
             prior *= free.clip(scenes.STILL) ** 2 * regions.salience  # or else the background would be next
 
+    def _false_alarms(self, kind: Kind) -> float:
+        """The share of the negatives in which a concept would be found."""
+        best = [one.embeddings[0] for one in each(partial(self.method.locate, kind.category), self.negatives)]
+        return float(np.mean(np.array(best) @ kind.category.prototype >= kind.category.bar))
+
     def ranked(self, count: int) -> list[Kind]:
         """The first `count` concepts: each kind of object, and then what the images still share, such as riders."""
         found, priors = self.kinds(), [prior.copy() for prior in self.priors]
+        if alarming := bool(self.negatives) and self._false_alarms(found[0]) > ALARMS:
+            count = max(count, 2)
         for kind in found if len(found) < count else []:
             self.cover(kind)
         while len(found) < count:
             found.append(self.fit(~self.empty))
             self.cover(found[-1])
         self.priors = priors
+        if alarming and found[1].category.verdict == "shared" and self._false_alarms(found[1]) <= ALARMS:
+            found[:2] = found[1], found[0]
         return found

@@ -11,6 +11,7 @@ from coloc import boxes
 from coloc.backbones.runner import Photo
 from coloc.detections import Detections
 from coloc.grids import unit
+from coloc.methods.base import PICKS
 from coloc.methods.consensus import discovery
 from coloc.methods.consensus.concept import Tuned
 from coloc.methods.consensus.fitting import Kind, Sample
@@ -25,6 +26,8 @@ RIDGE = 2  # of the labels' own discriminant. More lets the horse into the rider
 PULL = 3  # the power of a region's likeness to the labels in its weight. Less lets the commonest thing win again
 HOLDS = 0.55  # of the best images' likeness to the labels, from which an image is taken to hold the class
 FEWEST_IMAGES, FEWEST_BOXES = 4, 5  # under which labels are too few to hold any out
+RIVAL = 0.1  # the overlap with an example from which a box that misses it is wrong, and no other instance
+FITS = 0.75  # the average precision on the labels under which the runner-up concepts are tried too
 FAINT = 0.15  # of the best box's strength. A concept gets no credit for a fainter box on a labelled object
 PREFER = 0.1  # the average precision by which one label must beat what the images share anyway; more labels need less
 HEAD_START = 0.4  # the same, by which Consensus's own boxes must beat the head's
@@ -52,7 +55,7 @@ class Lesson(NamedTuple):
     def matches(self, corners: np.ndarray) -> np.ndarray:
         """For boxes from the best down: 1 if it is the first on an object, 0 if it is wrong, and -1 if unknown."""
         overlaps, taken = boxes.iou(corners[:, None], self.boxes[:, :4]), set[int]()
-        outcomes = np.full(len(corners), 0 if self.complete else -1)
+        outcomes = np.where(self.complete | (overlaps.max(1, initial=0) > RIVAL), 0, -1)
         for k in np.flatnonzero(overlaps.max(1, initial=0) > 0.5):
             nearest = int(overlaps[k].argmax())
             outcomes[k] = -1 if not self.boxes[nearest, 4] else int(nearest not in taken)
@@ -136,6 +139,12 @@ class Course:
 
     def concept(self, method: "Consensus") -> Kind:
         """The labels lead, unless what the images share anyway boxes the labelled ones at least as well."""
+
+        def merit(kind: Kind) -> float:
+            located = [method.locate(kind.category, method.described(lesson.photo)) for lesson in self.positives]
+            kept = [(one, one.strengths >= FAINT * one.strengths[0]) for one in located]
+            return quality(self.positives, [(one.boxes[strong], one.strengths[strong]) for one, strong in kept])
+
         negatives = [
             method.described(lesson.photo) for lesson in self.lessons if not len(lesson.boxes) and lesson.complete
         ]
@@ -146,16 +155,11 @@ class Course:
         masks = dict(enumerate(inside))
         kinds = [sample.settle(masks | _steered(sample, masks, lessons, 2 * sum(known) >= len(known)))]
         if self.alone and self.photos:
-            kinds.insert(0, sample.kinds()[0])
+            kinds.insert(0, first := sample.kinds()[0])
+            if first.category.verdict in ("shared", "mixed") and merit(first) < FITS:
+                kinds[1:1] = sample.ranked(PICKS)
         # The labels may show that the head boxes a part of the thing.
-        kinds += [
-            kind._replace(category=replace(kind.category, strength=0)) for kind in kinds if kind.category.strength
-        ]
-
-        def merit(kind: Kind) -> float:
-            located = [method.locate(kind.category, method.described(lesson.photo)) for lesson in self.positives]
-            kept = [(one, one.strengths >= FAINT * one.strengths[0]) for one in located]
-            return quality(self.positives, [(one.boxes[strong], one.strengths[strong]) for one, strong in kept])
+        kinds += [one._replace(category=replace(one.category, strength=0)) for one in kinds if one.category.strength]
 
         def standing(kind: Kind) -> float:
             """Few labels judge poorly, so an object, the head and the first of the kinds have a start."""

@@ -25,7 +25,7 @@ from coloc.parallel import each
 if TYPE_CHECKING:
     from coloc.methods.head.plus import ConsensusPlus
 
-SCHEDULE = Schedule(steps=130, batch=8, rate=6e-3, dropout=0.1)  # for five images. More steps gain slowly
+SCHEDULE = Schedule(steps=170, batch=8, rate=6e-3, dropout=0.1)  # for five images. More steps still gain, in more time
 CROPS = 200  # of five images. Both grow with the root of the number of images
 ON_OBJECT = 0.67  # the share of crops that lie on an object. The others teach the background
 ZOOM = (-0.6, 1.1)  # of a crop's side, as powers of 2. It spans the coarse pass and the fine one
