@@ -4,13 +4,14 @@ import argparse
 
 import pandas as pd
 
-from benchmarks import latency, scale, solvers, width
+from benchmarks import features, latency, scale, solvers, width
 from pipeline import data
 
 BENCHMARKS = {
     "scale": scale.memory,  # first, since a child's peak memory starts at its parent's
     "latency": latency.against_peers,
-    "curve": latency.against_patches,
+    "features": features.every_feature,
+    "rows": features.rows,
     "solvers": solvers.against_peers,
     "million": solvers.million_vertices,
     "width": width.every_method,
@@ -18,7 +19,10 @@ BENCHMARKS = {
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
-parser.add_argument("--localizer", action="append", default=[], metavar="NAME=COMMAND", help="run as COMMAND FOLDER")
+parser.add_argument(
+    "--localizer", action="append", default=[], metavar="NAME[@CORLOC]=COMMAND", help="run as COMMAND FOLDER"
+)
+parser.add_argument("--sizes", type=int, nargs="+", default=features.SIZES, help="the numbers of images for `features`")
 parser.add_argument(
     "--solver",
     action="append",
@@ -32,5 +36,6 @@ if unknown := set(args.names) - set(BENCHMARKS):
 data.main("voc07")
 for name in args.names or BENCHMARKS:
     peers = dict(text.split("=", 1) for text in {"latency": args.localizer, "solvers": args.solver}.get(name, []))
-    rows = BENCHMARKS[name](*([peers] if peers else []))  # type: ignore[operator]
+    arguments = [tuple(args.sizes)] if name == "features" else [peers] if peers else []
+    rows = BENCHMARKS[name](*arguments)  # type: ignore[operator]
     print(f"\n## {name}\n\n{pd.DataFrame(rows).to_markdown(index=False)}".replace(" nan ", "     "), flush=True)

@@ -10,7 +10,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from coloc.datasets import record
 from pipeline import data
 
 COLOC = Path(sys.executable).with_name("coloc")
@@ -19,8 +18,9 @@ Rows = Iterator[dict[str, Any]]
 
 def voc(group: str | None = None) -> list[Path]:
     """The images of a class, or all; the last first, since those played no part in tuning."""
-    groups = record.load_groups(data.place("voc07"))
-    return sorted({path for name in groups if group in (None, name) for path in groups[name].values()}, reverse=True)
+    return sorted({Path(str(entry.source)) for entry in data.load("voc07").entries if group in (None, entry.group)})[
+        ::-1
+    ]
 
 
 @contextmanager

@@ -1,33 +1,17 @@
-"""The whole command against the forward pass that LOST and TokenCut both need."""
+"""The whole command against its peers and against the hardware, and accuracy against time."""
 
+import json
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from coloc.localizers import consensus
+from benchmarks.harness import Rows, folder_of, localize, process, seconds, voc
+from coloc.backbones import devices
+from coloc.backbones.networks import NETWORKS, PATCHES
 
-from benchmarks.harness import COLOC, Rows, folder_of, localize, process, seconds, voc
-from coloc import images
-from coloc.backbones import weights
-from coloc.backbones.networks import NETWORKS, PATCHES, choose_device
-from coloc.backbones.runner import Runner
-from coloc.settings import Consensus
-
-
-def floor(paths: Sequence[Path]) -> float:
-    """Seconds an image for DINO ViT-S/16 in float32 at native size, without loading or decoding."""
-    import timm
-    import torch
-    from safetensors.torch import load_file
-
-    model = timm.create_model("vit_small_patch16_224", num_classes=0, dynamic_img_size=True, dynamic_img_pad=True)
-    model.load_state_dict(load_file(weights.fetch("timm/vit_small_patch16_224.dino")))
-    model.eval().to(device := choose_device())
-    inputs = [torch.from_numpy(np.array(images.read(path).rgb)).permute(2, 0, 1)[None] / 128 - 1 for path in paths]
-    with torch.inference_mode():
-        return float(np.mean([seconds(lambda x: model(x.to(device)).cpu(), x) for x in [inputs[0], *inputs]][1:]))
+IMAGES = 300
+OURS = {"consensus-plus": [], "consensus-plus-fast": ["--fast"], "consensus": ["--method", "consensus"]}
+PLOT = Path("docs/speed.png")
 
 
 def peak() -> float:
@@ -37,9 +21,9 @@ def peak() -> float:
     from coloc.backbones import dino
     from coloc.backbones.x86 import int8
 
-    device, n = choose_device(), 3072
+    (device, precision), n = devices.ways(NETWORKS["dinov2"], "auto", "auto")[0], 3072
     layer: torch.nn.Module = dino.Dense(torch.randn(n, n), torch.zeros(n)).requires_grad_(False)
-    x, precision = torch.randn(n, n), NETWORKS["dinov2"].precision(device)
+    x = torch.randn(n, n)
     if precision == "int8":
         layer = int8.Dense(layer)  # type: ignore[arg-type]
     elif precision == "float16":
@@ -47,32 +31,35 @@ def peak() -> float:
     return 2 * n**3 / min(seconds(lambda: layer(x)[0, 0].item()) for _ in range(6))
 
 
-def _rate(each: float, base: float) -> dict[str, Any]:
-    return {"ms an image": round(1000 * each), "speed over the forward pass": round(base / each, 2)}
+def _plot(each: Mapping[str, float], corloc: Mapping[str, float]) -> None:
+    from pipeline.report import figures
+
+    axes = figures.chart("ms an image", "CorLoc on VOC07")
+    for name in (name for name in each if name in corloc):
+        point = 1000 * each[name], corloc[name]
+        axes.plot(*point, "o", color="C0" if name in OURS else "grey")
+        axes.annotate(name, point, (5, -3 if "fast" not in name else -10), textcoords="offset points")
+    axes.set(xlim=(0, 1250 * max(each.values())), ylim=(40, 100))
+    figures.plt.savefig(PLOT, metadata={"Software": None})
 
 
 def against_peers(peers: Mapping[str, str] | None = None) -> Rows:
-    paths = voc("car")[:500]
-    with folder_of(paths[:10]) as ten, folder_of(paths) as folder, folder_of(paths[::5]) as fifth:
+    """Whole processes on the same images, with no cache. A peer called NAME@CORLOC is plotted too."""
+    paths, corloc = voc("car")[:IMAGES], json.loads(Path("results/metrics.json").read_bytes())["corloc"]
+    with folder_of(paths[:10]) as ten, folder_of(paths) as folder:
         localize(ten, "--no-cache")  # numba compiles once for an installation
-        yield {"run": "coloc --help", "seconds": round(process(COLOC, "--help")[0], 2)}
-        yield {"run": "coloc, 10 images", "seconds": round(localize(ten, "--no-cache")[0], 1)}
-        each = {"coloc, 500 images, to CSV": localize(folder, "--no-cache")[0] / 500}
-        each["DINO ViT-S/16 forward pass, 100 of them"] = base = floor(paths[::5])
-        for name, command in (peers or {}).items():
-            each[f"{name}, 100 of them"] = process(*shlex.split(command), fifth)[0] / 100
+        each = {name: localize(folder, "--no-cache", *options)[0] / IMAGES for name, options in OURS.items()}
+        for label, command in (peers or {}).items():
+            name, _, stated = label.partition("@")
+            each[name] = process(*shlex.split(command), folder)[0] / IMAGES
+            corloc |= {name: float(stated)} if stated else {}
     for name, value in each.items():
-        yield {"run": name} | _rate(value, base)
+        yield {
+            "run": name,
+            "ms an image": round(1000 * value),
+            "times the default's": round(value / each["consensus-plus"], 2),
+        }
+    _plot(each, corloc)
     tokens, width, top = PATCHES + 5, 384, peak()
-    operations = 12 * (24 * tokens * width**2 + 4 * tokens**2 * width) / each["coloc, 500 images, to CSV"]
+    operations = 12 * (24 * tokens * width**2 + 4 * tokens**2 * width) / each["consensus-plus"]
     yield {"run": f"{operations / 1e9:.0f} GOP/s: {operations / top:.0%} of a matrix product's {top / 1e9:.0f}"}
-
-
-def against_patches() -> Rows:
-    """100 images with no cache, after loading. The pipeline gives the accuracy of each setting."""
-    paths, runner = voc("car")[:500:5], Runner(None).quiet()
-    base = floor(paths)
-    for patches in (336, PATCHES, 432, 576, 2 * PATCHES):
-        consensus.localize(paths[:2], settings := Consensus(patches=patches), runner)
-        each = seconds(consensus.localize, paths, settings, runner) / len(paths)
-        yield {"patches": patches} | _rate(each, base)

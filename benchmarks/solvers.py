@@ -9,17 +9,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from coloc.localizers import mewc
-from coloc.names import SOLVERS
 
 from benchmarks.harness import Rows, seconds, voc
-from coloc.backbones.runner import Runner
-from coloc.cliques import dimacs
+from coloc.cliques import SOLVERS, dimacs
 from coloc.cliques.graph import DotGraph
 from coloc.cliques.solvers import solve
 from coloc.cliques.sweep import climb
 from coloc.grids import unit
-from coloc.settings import Mewc
+from coloc.methods.base import Group
+from coloc.methods.mewc import Mewc
 
 STEPS, LIMIT = 50_000, 20  # for our solvers; seconds for a peer
 
@@ -27,7 +25,7 @@ STEPS, LIMIT = 50_000, 20  # for our solvers; seconds for a peer
 def against_peers(peers: Mapping[str, str] | None = None) -> Rows:
     """The time to come within 1 part in 10,000 of the best of the five solvers, without reading the graph."""
     for name, count in (("horse", 200), ("bird", 300)):
-        graph = mewc.graph(voc(name)[:count], Mewc(), Runner())
+        graph = DotGraph([vertices["vectors"] for vertices in Group(voc(name)[:count]).all(Mewc().describe)])
         label, found = f"{name}, {len(graph.vectors):,} vertices", {}
         for solver in (*SOLVERS, "sweep"):
             found[solver] = solve(graph, solver, STEPS)

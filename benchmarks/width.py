@@ -4,14 +4,14 @@ import os
 import sys
 from pathlib import Path
 
-from coloc.names import METHODS
 from PIL import Image
 
 import coloc
 from benchmarks.harness import Rows, folder_of, localize, process, seconds, voc
-from coloc import images
+from coloc import inputs
 from coloc.cliques.graph import MAX_VERTICES
-from coloc.settings import Mewc
+from coloc.methods import METHODS
+from coloc.methods.mewc import Mewc
 from pipeline import demo
 
 
@@ -31,7 +31,7 @@ def _pipeline(folder: Path, cached: bool) -> dict[str, float]:
 
 def _methods(folder: Path) -> list[str]:
     """Those that take so many images."""
-    fits = len(images.find(folder)) * Mewc().k <= MAX_VERTICES
+    fits = len(inputs.find(folder)) * Mewc().k <= MAX_VERTICES
     return [method for method in METHODS if fits or not method.startswith("mewc")]
 
 

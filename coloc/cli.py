@@ -53,7 +53,8 @@ def _arguments(args: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]
         raise ColocError(f"{args.output} holds no run to repeat; run this in the folder that the gallery names")
     earlier = from_recipe(record["recipe"], args.output if args.output.is_dir() else args.output.parent)
     if "labels" in given:  # a file of corrections holds those of earlier rounds too, so they need not still be there
-        given["labels"] = [*filter(Path.exists, earlier["labels"] or []), *given["labels"]]
+        new = [path.resolve() for path in given["labels"]]
+        given["labels"][:0] = [path for path in earlier["labels"] or [] if path.exists() and path.resolve() not in new]
     if isinstance(given.get("pick"), dict) and isinstance(earlier["pick"], dict):
         given["pick"] = earlier["pick"] | given["pick"]
     return earlier | given, record["export"] | export
@@ -195,7 +196,7 @@ def _localize_options(command: argparse.ArgumentParser) -> None:
 
 
 def parser() -> argparse.ArgumentParser:
-    main = argparse.ArgumentParser("coloc", description="Box the object that images share, with no labels.")
+    main = argparse.ArgumentParser("coloc", description="Box the object that images share, with few labels or none.")
     commands = main.add_subparsers(required=True, metavar="COMMAND")
 
     command = commands.add_parser("localize", help="box the common object in your images")

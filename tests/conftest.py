@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from projects import run
 
 from coloc import cli
 from coloc.boxes import iou
@@ -17,6 +19,7 @@ from coloc.datasets import folders, papers, sample
 from coloc.datasets.download import Origin
 from coloc.datasets.record import Dataset, Entry
 from coloc.detections import Detections
+from pipeline import demo
 
 os.environ["COLOC_OFFLINE"] = "1"
 ROOT = Path(__file__).parents[1]
@@ -117,11 +120,11 @@ def corloc(detections, entries):
 def command(capsys):
     """Run `coloc` in this process; return its status, output and errors."""
 
-    def run(*arguments):
+    def call(*arguments):
         status = cli.main([str(argument) for argument in arguments])
         return status, *capsys.readouterr()
 
-    return run
+    return call
 
 
 @pytest.fixture(scope="session")
@@ -147,6 +150,27 @@ def photos(tmp_path_factory, synthetic):
 def exported(command, photos, out, *options):
     assert command("localize", photos, "-o", out, *options)[0] == 0
     return pd.read_csv(out / "boxes.csv").query("status == 'found'")
+
+
+@pytest.fixture
+def clone(tmp_path_factory, monkeypatch):
+    """The project as a user checks it out."""
+    monkeypatch.chdir(ROOT)
+    demo.copy_project(tmp_path := tmp_path_factory.mktemp("clone"), {})
+    shutil.copytree("results", tmp_path / "results")
+    shutil.copy("dvc.lock", tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    """Where the demo has run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(ROOT)
+        demo.copy_project(folder := tmp_path_factory.mktemp("demo"), {})
+    assert "summary.ipynb" in run(folder, "pipeline", "demo").stdout.splitlines()[-1]
+    assert not (folder / "results").exists()
+    return folder / demo.PLACE
 
 
 class Files(BaseHTTPRequestHandler):

@@ -1,118 +1,115 @@
 """The pipeline end to end, through DVC, on the synthetic sample."""
 
-import json
 import os
+import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import archives
 import pandas as pd
 import pytest
-import yaml
+from conftest import ROOT
 from PIL import Image
+from projects import edit, run, snapshot, table
 
+from coloc.backbones.runner import Photo
 from coloc.errors import ColocError
-from coloc.parallel import each
-from coloc.settings import Asoc
-from pipeline import demo, localize, params
+from coloc.methods import asoc
+from coloc.scoring import CORNERS
+from pipeline import params
 
-ROOT = Path(__file__).parents[1]
 TEXT = (ROOT / "params.yaml").read_bytes()
 
 
-def run(folder, *arguments, check=True):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        [sys.executable, "-m", *arguments], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert not check or done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
-    return done
-
-
-def snapshot(folder):
-    return {path: path.read_bytes() for path in (folder / "results").rglob("*") if path.is_file()}
-
-
-def edit(folder, change):
-    values = yaml.safe_load((folder / "params.yaml").read_bytes())
-    change(values)
-    (folder / "params.yaml").write_text(yaml.safe_dump(values, sort_keys=False))
-
-
-def table(folder, name):
-    return pd.read_csv(folder / "results/tables" / f"{name}.csv", index_col="method")
-
-
 @pytest.fixture
-def clone(tmp_path, monkeypatch):
-    """The project as a user checks it out."""
-    monkeypatch.chdir(ROOT)
-    demo.copy_project(tmp_path, {})
-    shutil.copytree("results", tmp_path / "results")
-    shutil.copy("dvc.lock", tmp_path)
-    return tmp_path
+def demo(project, tmp_path_factory):
+    """A copy of the project in which the demo has run, to change."""
+    return shutil.copytree(project, tmp_path_factory.mktemp("changed") / "demo")
 
 
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    """Where the demo has run."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(ROOT)
-        demo.copy_project(folder := tmp_path_factory.mktemp("demo"), {})
-    assert "summary.ipynb" in run(folder, "pipeline", "demo").stdout.splitlines()[-1]
-    assert not (folder / "results").exists()
-    return folder / demo.PLACE
+def stages(folder, *targets):
+    """Run DVC, and return the stages that had to run."""
+    return set(re.findall("Running stage '(.*)'", run(folder, "dvc", "repro", *targets).stdout)) - {"shared-code"}
 
 
 def test_the_demo(project):
     measured = table(project, "mewc-3").query("source == 'measured'")
     assert measured["note"].str.contains("synthetic").all()
     assert measured.loc["mewc-vgg16", "mean"] > 60 > measured.loc["whole-image", "mean"]
-    assert table(project, "beyond").loc["consensus", "mean"] > 90
+    assert table(project, "beyond").loc[["consensus", "consensus-plus"], "mean"].min() > 90
+    assert table(project, "labels").loc["sample-1-labelled", "mean"] > 80
     for path in (project / "results/notebooks").iterdir():
         assert str(project) not in path.read_text() and '"stderr"' not in path.read_text()
 
 
-def test_a_forced_rerun_changes_no_byte(project):
-    before = snapshot(project)
-    run(
-        project,
-        "dvc",
-        "repro",
-        "--force",
-        "--single-item",
-        "mewc@sample-mewc-vgg16",
-        "consensus@sample-consensus",
-        "notebook@mewc",
-    )
-    assert snapshot(project) == before
+def test_a_forced_rerun_changes_no_byte(demo):
+    before = snapshot(demo)
+    stages(demo, "--force", "--single-item", "mewc@sample-mewc-vgg16", "plus@sample-consensus-plus", "notebook@mewc")
+    assert snapshot(demo) == before
 
 
-def test_renders_may_overlap(project):
-    before, names = snapshot(project), ("mewc-solvers", "mewc-graphs")
-    each(lambda name: run(project, "pipeline", "render", name), names)
-    assert snapshot(project) == before
+@pytest.mark.parametrize(
+    ("arguments", "watched"),
+    [
+        ("localize sample asoc-vgg16", "variants/asoc-vgg16"),
+        ("localize sample mewc-vgg16", "variants/mewc-vgg16"),
+        ("localize sample consensus-plus", "variants/consensus-plus"),
+        ("constants sample-train", "constants"),
+        ("study classes", "studies/classes"),
+    ],
+)
+def test_a_stage_depends_on_every_file_that_it_imports(demo, arguments, watched):
+    log = run(demo, "pipeline", *arguments.split(), PYTHONVERBOSE="1").stderr
+    modules = set(re.findall(r"^import '((?:coloc|pipeline)[\w.]*)'", log, re.MULTILINE)) - {"coloc.methods"}
+    files = (demo / f"work/code/{watched}.txt").read_text().split()
+    assert len(modules) > 20
+    assert not modules - {file.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for file in files}
 
 
-def test_new_variants_run_alone_and_become_rows(project, synthetic, tmp_path):
-    for entry in (entry for entries in synthetic.values() for entry in entries):
-        (perfect := Image.new("L", (448, 336))).paste(255, tuple(map(int, entry.labels[0][1:5])))
+def test_code_reruns_the_stages_that_use_it_and_a_comment_none(demo):
+    targets = "baselines@sample-scda", "baselines@sample-whole-image"
+    with (demo / "coloc/images.py").open("a") as file:
+        file.write("# a comment\n")
+    assert stages(demo, *targets) == set()
+    with (demo / "coloc/methods/ddt.py").open("a") as file:
+        file.write("CHANGED = 1\n")
+    assert stages(demo, *targets) == {"baselines@sample-scda"}
+
+
+def test_new_variants_and_others_boxes_become_rows(demo, synthetic, tmp_path):
+    entries = [entry for some in synthetic.values() for entry in some]
+    for entry in entries:
+        (perfect := Image.new("L", (448, 336))).paste(255, tuple(map(int, entry.labels.boxes[0])))
         perfect.save(tmp_path / f"{entry.image}.png")
+    rows = [(e.group, e.image, *(e.labels.boxes[0] if e.group != "cup" else [0, 0, 5, 5])) for e in entries]
+    pd.DataFrame(rows, columns=["class", "image", *CORNERS]).to_csv(demo / "theirs.csv", index=False)
     new = {"asoc-own": {"saliency": str(tmp_path), "cosaliency": str(tmp_path), "solver": "cvxpy", "tolerance": "1e-3"}}
-    edit(project, lambda values: values["asoc"]["variants"].update(new))
-    edit(project, lambda values: values["mewc"]["variants"].update({"mewc-vgg16-k5": {"k": 5, "margin": 0.5}}))
-    out = run(project, "dvc", "repro", "notebook@asoc", "notebook@mewc-graphs").stdout
-    ran = {line.split("'")[1] for line in out.splitlines() if line.startswith("Running stage")}
-    assert ran == {"asoc@sample-asoc-own", "mewc@sample-mewc-vgg16-k5", "notebook@asoc", "notebook@mewc-graphs"}
-    assert table(project, "asoc-1").loc["asoc-own", "mean"] == 100 and "mewc-vgg16-k5" in table(project, "mewc-2").index
+    edit(demo, lambda values: values["asoc"]["variants"].update(new))
+    edit(demo, lambda values: values["mewc"]["variants"].update({"mewc-vgg16-k5": {"k": 5, "margin": 0.5}}))
+    edit(demo, lambda values: values["external"].update(theirs={"boxes": "theirs.csv", "supervision": "all <of> it"}))
+    ran = {stage for stage in stages(demo, "notebook@asoc", "notebook@mewc-graphs") if "notebook" not in stage}
+    assert ran == {"asoc@sample-asoc-own", "mewc@sample-mewc-vgg16-k5", "external@sample"}
+    assert table(demo, "asoc-1").loc[["asoc-own", "theirs"], "mean"].tolist() == [100, 66.67]
+    assert (
+        "mewc-vgg16-k5" in table(demo, "mewc-2").index
+        and "all \\<of> it" in (demo / "results/tables/asoc-1.md").read_text()
+    )
+    Image.new("L", (9, 9)).save(tmp_path / "cup-0.png")
+    assert stages(demo, "asoc@sample-asoc-own") == {"asoc@sample-asoc-own"}
 
 
-def test_a_change_to_shared_code_reruns_a_method(project):
-    with (project / "coloc/boxes.py").open("a") as file:
-        file.write("# changed\n")
-    assert "Running stage 'baselines@sample-scda'" in run(project, "dvc", "repro", "baselines@sample-scda").stdout
+def test_the_docs_new_method_runs_in_the_command_and_the_tables(demo):
+    source, line = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)[:2]
+    (demo / "coloc/methods/likest.py").write_text(source)
+    registry = demo / "coloc/methods/__init__.py"
+    registry.write_text(registry.read_text().replace('    "whole-image"', f'    {line.strip()}\n    "whole-image"'))
+    script = "from coloc.cli import main; main('localize work/datasets/sample/cat -o a.csv --method likest'.split())"
+    run(demo, "timeit", "-n1", "-r1", script)
+    assert len(pd.read_csv(demo / "a.csv")) == 8
+    edit(demo, lambda values: values["baselines"]["variants"].update(likest={"method": "likest"}))
+    stages(demo, "--single-item", "shared-code", "baselines@sample-likest", "notebook@asoc")
+    assert table(demo, "asoc-1").loc["likest", "mean"] > 30
 
 
 @pytest.mark.parametrize(("image", "file"), [("a.v2", "a.v2.png"), ("cup/a.v2.JPG", "cup/a.v2.png"), ("b", "b.bmp")])
@@ -120,7 +117,7 @@ def test_a_map_is_found_whatever_the_images_id(tmp_path, image, file):
     (tmp_path / "cup").mkdir()
     for name in ("a.png", file):
         (tmp_path / name).touch()
-    assert localize._own_maps(Asoc(saliency=str(tmp_path)), "cup", [image]) == [{"saliency": tmp_path / file}]
+    assert asoc.own_map(tmp_path, Photo(None, name=image, folder="cup")) == tmp_path / file
 
 
 def test_the_other_data_sets_from_a_loopback_server(clone, server, synthetic, monkeypatch, tmp_path_factory):
@@ -128,14 +125,15 @@ def test_the_other_data_sets_from_a_loopback_server(clone, server, synthetic, mo
     own = tmp_path_factory.mktemp("own")
     for entry in synthetic["cup"]:
         (own / "cup/masks").mkdir(parents=True, exist_ok=True)
-        (mask := Image.new("1", (448, 336))).paste(1, tuple(map(int, entry.labels[0][1:5])))
-        mask.save(own / "cup/masks" / Path(shutil.copy(entry.path, own / "cup")).name)
+        (mask := Image.new("1", (448, 336))).paste(1, tuple(map(int, entry.labels.boxes[0])))
+        mask.save(own / "cup/masks" / Path(shutil.copy(entry.source, own / "cup")).name)
     server.files = archives.od100(synthetic["cat"][:4]) | archives.youtube_v1(synthetic["cat"][:4])
-    (clone / "data/sources.toml").write_text(
-        "".join(f'["{name}"]\nmirrors = ["{server.url}"]\n' for name in ("od100", "youtube-v1.0"))
+    sources = clone / "data/sources.toml"
+    sources.write_text(
+        re.sub(r"mirrors = \[.*?\]", f'mirrors = ["{server.url}"]', sources.read_text(), flags=re.DOTALL)
     )
     edit(clone, lambda values: values["datasets"].update(mine={"folder": str(own)}))
-    run(clone, "dvc", "repro", "other-notebook", "other-localize@mine")
+    run(clone, "dvc", "repro", "other-notebook@od100", "other-notebook@youtube", "other-localize@mine")
     run(clone, "pipeline", "tables")
     assert table(clone, "asoc-2").loc["ddt", "mean"] > 40 and table(clone, "mewc-4").loc["mewc-vgg16", "mean"] > 40
     assert table(clone, "summary/own-mine").loc["consensus", "cup"] == 100
@@ -146,6 +144,11 @@ def test_the_other_data_sets_from_a_loopback_server(clone, server, synthetic, mo
     monkeypatch.setenv("COLOC_OFFLINE", "1")
     run(clone, "dvc", "repro", "other-localize@od100")
     assert snapshot(clone) == before
+    monkeypatch.delenv("COLOC_OFFLINE")  # and it is fetched again, once it can be
+    server.requests.clear()
+    run(clone, "dvc", "repro", "other-data@od100")
+    assert server.requests
+    shutil.rmtree(Path(os.environ["COLOC_CACHE"], "datasets"))
 
 
 def test_an_experiment_is_recorded(clone):
@@ -176,6 +179,7 @@ def test_without_data_nothing_is_lost_and_the_tables_rebuild(clone):
         (b"nms: 0.5", b"nms: 5", "mewc.defaults.nms: .*less than or equal to 1"),
         (b"saliency: attention", b"saliency: atention", "attention or scda, or a folder"),
         (b"subset:", b"subste:", "subste: unknown key.*subset"),
+        (b"    nms: 0.5\n", b"    nms: 0.5\n    nms: 0.6\n", "line \\d+: .*duplicate key"),
         (b"[asoc, scda", b"[asok, scda", "unknown 'asok'"),
     ],
 )
@@ -186,8 +190,3 @@ def test_mistakes_in_params_are_named(old, new, message):
 
 def test_params_as_windows_saves_them():
     assert params.parse(b"\xef\xbb\xbf\r\n" + TEXT.replace(b"\n", b"\r\n\r\n")) == params.parse(TEXT)
-
-
-def test_source_notebooks_have_no_outputs():
-    cells = [cell for path in ROOT.glob("notebooks/*.ipynb") for cell in json.loads(path.read_text())["cells"]]
-    assert cells and not any(cell.get("outputs") for cell in cells)

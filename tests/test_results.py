@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from coloc.names import METHODS
+
+from coloc.methods import METHODS
 
 ROOT = Path(__file__).parents[1]
 PROTOCOLS = pd.read_csv(ROOT / "results/tables/summary/protocols.csv", index_col="method")
@@ -21,7 +22,7 @@ def test_the_readmes_figures():
         assert float(figure) == pytest.approx(PROTOCOLS.loc[method, "instance"], abs=0.0501), method
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", sorted({*METHODS} - {"whole-image"}))
 def test_the_plain_predictions_give_the_tables_figure(method):
     boxes = pd.read_csv(ROOT / f"results/predictions/voc07/{method}.csv")
     table = pd.read_csv(
@@ -37,10 +38,17 @@ def test_the_plain_predictions_give_the_tables_figure(method):
 
 def test_the_shipped_constants_are_the_pipelines():
     """Up to another machine's rounding. An embedding counts by the dot products that it gives."""
-    for path in (ROOT / "coloc/constants").iterdir():
+    assert (ROOT / "coloc/constants/head.safetensors").read_bytes() == (
+        ROOT / "results/constants/head.safetensors"
+    ).read_bytes()
+    for path in [*ROOT.glob("coloc/constants/*.txt"), *ROOT.glob("coloc/constants/*.npy")]:
         load = np.loadtxt if path.suffix == ".txt" else lambda file: (w := np.load(file).astype(float)) @ w.T
         shipped, made = load(path), load(ROOT / "results/constants" / path.name)
         assert np.linalg.norm(shipped - made) < 0.1 * np.linalg.norm(made), path.name
+
+
+def test_no_committed_run_was_made_by_earlier_code():
+    assert not [path for path in ROOT.glob("results/tables/**/*.md") if "earlier code" in path.read_text()]
 
 
 def test_a_missing_cell_is_empty():

@@ -104,7 +104,9 @@ def test_from_an_edit_to_the_next_export(page, album, command):
     page.reload()
     expect(page.get_by_text("2 reviewed")).to_be_visible()
     given = save_and_run(page, command)
-    assert np.allclose(given.loc["0.jpg", CORNERS].astype(float), DRAWN, atol=0.5) and np.isnan(given.loc["1.png", "x0"])
+    assert np.allclose(given.loc["0.jpg", CORNERS].astype(float), DRAWN, atol=0.5) and np.isnan(
+        given.loc["1.png", "x0"]
+    )
     document = json.loads(Path("my out/annotations.json").read_text())
     assert np.allclose(document["annotations"][0]["bbox"], [40, 30, 260, 170], atol=1) and len(document["images"]) == 6
 
