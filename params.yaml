@@ -9,16 +9,20 @@ heads: [head, head-held-out]  # the box heads that are trained
 datasets:  # the others; one that cannot be had is recorded as not run
   od100: {methods: [asoc, scda, ddt, ddt-plus, whole-image]}
   youtube: {version: v1.0, methods: [mewc-vgg16, mewc-resnet18, whole-image]}  # or v2.2
-  pascal-coseg: &cosegmentation
+  pascal-coseg:
     methods: [whole-image, scda, ddt, ddt-plus, asoc, asoc-saliency, asoc-cosaliency, asoc-average,
               asoc-vgg16, asoc-vgg16-saliency, asoc-vgg16-cosaliency, asoc-vgg16-average,
-              consensus, consensus-plus, consensus-masks, consensus-plus-masks, consensus-plus-sam]
-  icoseg: *cosegmentation
+              consensus, consensus-plus, consensus-masks, consensus-plus-masks]  # consensus-plus-sam adds 5 minutes
+  icoseg:
+    methods: [whole-image, scda, ddt, ddt-plus, asoc, asoc-saliency, asoc-cosaliency, asoc-average,
+              asoc-vgg16, asoc-vgg16-saliency, asoc-vgg16-cosaliency, asoc-vgg16-average,
+              consensus, consensus-dino, consensus-plus, consensus-plus-no-vote, consensus-plus-masks,
+              consensus-plus-sam]
   davis:
     methods: [whole-image, scda, ddt, ddt-plus, mewc-vgg16, mewc-vgg16-frank-wolfe, mewc-vgg16-lscc,
               mewc-vgg16-lscc-bms, mewc-vgg16-tbma, mewc-vgg16-objectness, mewc-vgg16-entropy, mewc-resnet18,
-              mewc-resnet18-entropy, consensus, consensus-plus, consensus-plus-still, consensus-masks,
-              consensus-plus-masks, consensus-plus-sam]
+              mewc-resnet18-entropy, consensus, consensus-plus, consensus-plus-still,
+              consensus-plus-masks]  # consensus-plus-sam adds 6 minutes
   nwpu: {methods: [consensus-plus, consensus]}
   bccd: {methods: [consensus-plus, consensus]}
   # birds: {folder: /data/birds, methods: [consensus, asoc]}
@@ -90,10 +94,9 @@ consensus:
     consensus-no-sharpening: {second_look: false, sharpen: false}
     consensus-no-splitting: {second_look: false, split: false}
     consensus-no-joining: {second_look: false, join: false}
-    consensus-fit-on-all: {second_look: false, sample: 2500}
-    consensus-dino: {second_look: false, backbone: vit_small_patch16_224.dino, patches: 192}  # or any ViT of timm's
   elsewhere:  # variants that only the other data sets run
     consensus-masks: {masks: edges}
+    consensus-dino: {backbone: vit_small_patch16_224.dino}  # or any other of timm's ViTs
 
 plus:
   defaults:
@@ -102,12 +105,12 @@ plus:
   variants:
     consensus-plus: {}
     consensus-plus-fast: {patches: 192}
-    consensus-plus-no-vote: {vote: false}
     consensus-plus-no-fusion: {fuse: false}
     consensus-plus-held-out: {head: held-out}
   elsewhere:
     consensus-plus-masks: {masks: edges}
     consensus-plus-sam: {masks: sam}
+    consensus-plus-no-vote: {vote: false}
     consensus-plus-still: {motion: false}
 
 detector:

@@ -1,7 +1,9 @@
 """A user's labels, several classes, small objects and saved concepts."""
 
 import json
+import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -51,7 +53,13 @@ def test_a_few_labels_find_small_things_in_a_new_field(taught):
     result, truth = taught
     assert statuses(result)[:4] == ["given"] * 4 and np.array_equal(result.detections[0].boxes, truth[0])
     assert min(precision_and_recall(result.detections[4:], truth[4:])) > 0.85
-    assert "precision about" in repr(result) and result.classes == ["ring"]
+    assert min(map(int, re.findall(r"about (\d+)%", repr(result)))) > 50 and result.classes == ["ring"]
+
+
+def test_the_estimate_does_not_rest_on_the_verdict_without_labels(taught):
+    result, truth = taught
+    unsure = replace(result.concept.classes["ring"], verdict="unsure")
+    assert result.model.method.detect(unsure, result.group.photo(5)).status == "found"
 
 
 def test_a_tuned_concept_is_saved_whole_and_boxes_seams_once(taught, tmp_path):

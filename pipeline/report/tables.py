@@ -107,11 +107,8 @@ def only(classes: Container[str], whole: Row) -> Row:
 
 
 def study_rows(run: Run, classes: Container[str] | None = None) -> list[Row]:
-    """A row for each figure of a part of a study. Of its classes, only `classes` get a column.
-
-    One that other code made says nothing of today's methods, so it is shown as not run.
-    """
-    if not run or not run.current:
+    """A row for each figure of a part of a study. Of its classes, only `classes` get a column."""
+    if not run:
         return [row(run.about["name"], Run(None, run.about), "", {})]
     rows = []
     for name, some in run.table("figures").groupby("study", sort=False):
@@ -121,9 +118,14 @@ def study_rows(run: Run, classes: Container[str] | None = None) -> list[Row]:
     return rows
 
 
+def current(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows that earlier code made."""
+    return table[~table["note"].fillna("").str.contains("earlier code")] if "note" in table else table
+
+
 def mean_of(table: pd.DataFrame, method: str, protocol: str | None = None) -> float:
-    """Of a measured row; not a number if there is none."""
-    rows = table[(table["method"] == method) & (table["source"] == "measured")]
+    """Of a measured row. It is not a number if there is none, or if earlier code made it, which meets no target."""
+    rows = current(table)[lambda rows: (rows["method"] == method) & (rows["source"] == "measured")]
     return float(rows.loc[rows["protocol"] == protocol if protocol else slice(None), "mean"].head(1).mean())
 
 

@@ -34,6 +34,7 @@ def _judged(claim: str, reached: float, met: bool) -> Claim:
 
 
 def _classes(table: pd.DataFrame, method: str) -> pd.Series:
+    table = tables.current(table)
     rows = table[table["method"] == method].drop(columns=tables.FIRST + tables.LAST, errors="ignore")
     return rows.astype(float).mean()
 

@@ -42,7 +42,7 @@ class Tuned:
     size: float  # the root of a typical box's area: in pixels, or if at most 1, as a share of the image's
     spread: float  # of its logarithm to base 2
     bar: float = 1.0  # the strength from which a box is found
-    trust: float = 1.0  # its share in the class's boxes; the rest is Consensus's
+    trust: float = 1.0  # its share in the class's boxes; the rest is Consensus's. With 0, its own are shown as unsure
     memo: dict[str, Any] = field(default_factory=dict, repr=False)  # for the head as a network; not saved
 
 

@@ -101,14 +101,11 @@ class ConsensusPlus(Consensus):
     ) -> dict[str, Category]:
         from coloc.methods.head import contrast, tuning
 
-        return {
-            name: replace(
-                categories[name],
-                tuned=tuning.from_guesses(self, group, lessons),
-                verdict="shared" if sure else "unsure",
-            )
-            for name, (lessons, sure) in contrast.lessons(group, list(categories), folders).items()
-        }
+        found = {}
+        for name, (lessons, sure) in contrast.lessons(group, list(categories), folders).items():
+            tuned = replace(tuning.from_guesses(self, group, lessons), trust=float(sure))
+            found[name] = replace(categories[name], tuned=tuned, verdict="shared" if sure else "unsure")
+        return found
 
     def detect(self, category: Category, photo: Photo, foreign: bool = False) -> Detections:
         view, tuned = self.described(photo), category.tuned
@@ -118,7 +115,7 @@ class ConsensusPlus(Consensus):
 
         corners, strengths = tuning.locate(tuned, photo, view)
         own = odds.detections(view.features["size"], corners, strengths / tuned.bar)
-        if category.verdict == "unsure":
+        if not tuned.trust:
             return replace(own, statuses="unsure" if own.status != "absent" or not foreign else "absent")
         if tuned.trust >= 1:
             return own
