@@ -73,7 +73,7 @@ def test_every_format_holds_the_same_masks(figures, tmp_path):
     for i, mask in enumerate(ours):
         assert np.array_equal(Image.open(tmp_path / f"coco/masks/{i}.png"), mask)
         assert np.array_equal(coco.annToMask(coco.imgToAnns[i + 1][0]), mask == 1)
-        assert jaccard(np.array(by_supervision[str(i)]), mask > 0) > 98
+        assert jaccard(np.array(by_supervision[str(i)]), mask > 0) > 96  # a polygon is within a pixel of the edge
         opaque = np.count_nonzero(Image.open(tmp_path / f"crops/crops/{i}-1.png").getchannel("A"))
         assert opaque == pytest.approx((mask == 1).sum(), rel=0.03)
 

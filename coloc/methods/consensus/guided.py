@@ -13,7 +13,7 @@ from coloc.detections import Detections
 from coloc.grids import unit
 from coloc.methods.base import PICKS
 from coloc.methods.consensus import discovery
-from coloc.methods.consensus.concept import Tuned
+from coloc.methods.consensus.concept import Category, Tuned
 from coloc.methods.consensus.fitting import Kind, Sample
 from coloc.methods.consensus.regions import Regions
 from coloc.methods.consensus.views import View
@@ -29,6 +29,8 @@ FEWEST_IMAGES, FEWEST_BOXES = 4, 5  # under which labels are too few to hold any
 RIVAL = 0.1  # the overlap with an example from which a box that misses it is wrong, and no other instance
 FITS = 0.75  # the average precision on the labels under which the runner-up concepts are tried too
 FAINT = 0.15  # of the best box's strength. A concept gets no credit for a fainter box on a labelled object
+ALIKE = 0.4  # nor for one with a lower cosine to the best: a concept of cats may also box the cup beside the cat
+TIGHT = 0.6  # the overlap under which a concept gets half the credit, as when it leaves out a cup's saucer
 PREFER = 0.1  # the average precision by which one label must beat what the images share anyway; more labels need less
 HEAD_START = 0.4  # the same, by which Consensus's own boxes must beat the head's
 PRACTICE = 40  # unlabelled images on which a concept is fitted while some labels are held out
@@ -52,25 +54,33 @@ class Lesson(NamedTuple):
     def objects(self) -> np.ndarray:
         return self.boxes[self.boxes[:, 4] > 0, :4]
 
-    def matches(self, corners: np.ndarray) -> np.ndarray:
+    def matches(self, corners: np.ndarray, least: float = 0.5) -> np.ndarray:
         """For boxes from the best down: 1 if it is the first on an object, 0 if it is wrong, and -1 if unknown."""
         overlaps, taken = boxes.iou(corners[:, None], self.boxes[:, :4]), set[int]()
         outcomes = np.where(self.complete | (overlaps.max(1, initial=0) > RIVAL), 0, -1)
-        for k in np.flatnonzero(overlaps.max(1, initial=0) > 0.5):
+        for k in np.flatnonzero(overlaps.max(1, initial=0) > least):
             nearest = int(overlaps[k].argmax())
             outcomes[k] = -1 if not self.boxes[nearest, 4] else int(nearest not in taken)
             taken.add(nearest)
         return outcomes
 
 
-def quality(lessons: Sequence[Lesson], found: Sequence[tuple[np.ndarray, np.ndarray]]) -> float:
-    """The average precision, from 0 to 1, of each lesson's boxes and scores."""
-    outcomes = np.concatenate([lesson.matches(corners) for lesson, (corners, _) in zip(lessons, found, strict=True)])
+def quality(lessons: Sequence[Lesson], found: Sequence[tuple[np.ndarray, np.ndarray]], least: float = 0.5) -> float:
+    """The average precision, from 0 to 1, of each lesson's boxes and scores, at an overlap of `least`."""
+    outcomes = np.concatenate([one.matches(corners, least) for one, (corners, _) in zip(lessons, found, strict=True)])
     outcomes = outcomes[np.argsort(-np.concatenate([scores for _, scores in found]), kind="stable")]
     right = outcomes[outcomes >= 0] > 0
     return float(
         (right.cumsum() / np.arange(1, len(right) + 1))[right].sum() / max(sum(len(one.objects) for one in lessons), 1)
     )
+
+
+def _credible(method: "Consensus", category: Category, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes that a concept stands by in a labelled image, and their strengths."""
+    corners, strengths, *_ = method.locate(category, view := method.described(lesson.photo))
+    embeddings = view.embed(boxes.coverage(corners, view.grid), category.centre)
+    kept = (strengths >= FAINT * strengths[0]) & (embeddings @ embeddings[0] >= ALIKE)
+    return corners[kept], strengths[kept]
 
 
 def _inside(method: "Consensus", lesson: Lesson) -> tuple[np.ndarray, bool]:
@@ -141,9 +151,8 @@ class Course:
         """The labels lead, unless what the images share anyway boxes the labelled ones at least as well."""
 
         def merit(kind: Kind) -> float:
-            located = [method.locate(kind.category, method.described(lesson.photo)) for lesson in self.positives]
-            kept = [(one, one.strengths >= FAINT * one.strengths[0]) for one in located]
-            return quality(self.positives, [(one.boxes[strong], one.strengths[strong]) for one, strong in kept])
+            found = [_credible(method, kind.category, lesson) for lesson in self.positives]
+            return (quality(self.positives, found) + quality(self.positives, found, TIGHT)) / 2
 
         negatives = [
             method.described(lesson.photo) for lesson in self.lessons if not len(lesson.boxes) and lesson.complete

@@ -36,6 +36,7 @@ RARE, SHALLOW = 0.001, 0.2  # what any colour counts in a histogram, and what th
 ROUNDS = 3
 FEW = 3.0  # patches across, under which a box's own shape says more than its patches do
 EDGE = 1.7  # of a cell: how far an edge may move when it is placed among the pixels
+FULL = 0.85  # the quantile of a user's box that scores in full. Higher keeps only a face; lower lets the background in
 SAM_LEAST = 0.4  # the overlap with our own mask under which SAM is taken to have found something else
 
 
@@ -80,7 +81,7 @@ def _patch_odds(view: View, box: np.ndarray, scores: np.ndarray | None, tokens: 
         signs["motion"] = view.motion.reshape(view.grid[0], 4, view.grid[1], 4).mean((1, 3)).ravel()
     if scores is None:  # a user's box, and no concept: its core is what is least like its surroundings
         unlike = 1 - (tokens @ tokens[around * (1 - within) > 0.5].T).max(1, initial=0)
-        scores = unlike / (unlike[within >= within.max() / 2].max() + 1e-6)
+        scores = unlike / (np.quantile(unlike[within >= within.max() / 2], FULL) + 1e-6)
     signs["score"] = relative = scores.ravel().clip(0, 1.2)
     core = within * relative**4
     rest = around * (1 - relative.clip(0, 1)) ** 2 * (1.2 - within)
