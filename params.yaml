@@ -12,7 +12,7 @@ datasets:  # the others; one that cannot be had is recorded as not run
   pascal-coseg:
     methods: [whole-image, scda, ddt, ddt-plus, asoc, asoc-saliency, asoc-cosaliency, asoc-average,
               asoc-vgg16, asoc-vgg16-saliency, asoc-vgg16-cosaliency, asoc-vgg16-average,
-              consensus, consensus-plus, consensus-masks, consensus-plus-masks]  # consensus-plus-sam adds 5 minutes
+              consensus, consensus-plus, consensus-masks, consensus-plus-masks, consensus-plus-sam]
   icoseg:
     methods: [whole-image, scda, ddt, ddt-plus, asoc, asoc-saliency, asoc-cosaliency, asoc-average,
               asoc-vgg16, asoc-vgg16-saliency, asoc-vgg16-cosaliency, asoc-vgg16-average,
@@ -22,7 +22,7 @@ datasets:  # the others; one that cannot be had is recorded as not run
     methods: [whole-image, scda, ddt, ddt-plus, mewc-vgg16, mewc-vgg16-frank-wolfe, mewc-vgg16-lscc,
               mewc-vgg16-lscc-bms, mewc-vgg16-tbma, mewc-vgg16-objectness, mewc-vgg16-entropy, mewc-resnet18,
               mewc-resnet18-entropy, consensus, consensus-plus, consensus-plus-still,
-              consensus-plus-masks]  # consensus-plus-sam adds 6 minutes
+              consensus-plus-masks, consensus-plus-sam]
   nwpu: {methods: [consensus-plus, consensus]}
   bccd: {methods: [consensus-plus, consensus]}
   # birds: {folder: /data/birds, methods: [consensus, asoc]}
