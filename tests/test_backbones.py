@@ -25,6 +25,7 @@ from coloc.methods.mewc import Mewc, candidates
 
 DINO, DETR = NETWORKS["dinov2"].weights, NETWORKS["detr"].weights
 x86 = pytest.mark.skipif(len(devices.ways(NETWORKS["dinov2"], "cpu", "auto")) < 2, reason="for x86 CPUs")
+gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def cosine(a, b):
@@ -189,7 +190,17 @@ def test_half_precision_stays_close_to_floats(synthetic, name):
         assert half.dtype == exact[key].dtype and cosine(half, exact[key]) > 0.98, key
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_gpu_agrees_with_the_cpu(synthetic):
-    a, b = (coloc.localize(paths(synthetic["cat"]), device=device).detections for device in ("cpu", "cuda"))
-    assert min(boxes.iou(x.boxes[0], y.boxes[0]) for x, y in zip(a, b, strict=True)) > 0.8
+@gpu
+@pytest.mark.parametrize("method", coloc.methods.METHODS)
+def test_the_gpu_agrees_with_the_cpu(synthetic, method):
+    a, b = (
+        coloc.localize(paths(synthetic["cat"]), method, device=device, precision=precision).detections
+        for device, precision in (("cpu", "float32"), ("cuda", "auto"))
+    )
+    assert np.median([boxes.iou(x.boxes[0], y.boxes[0]) for x, y in zip(a, b, strict=True)]) > 0.9
+
+
+@gpu
+@pytest.mark.parametrize("name", ["dinov2", "detr", "vgg16", "resnet18"])
+def test_auto_takes_a_gpu_that_works(name):
+    assert devices.load(NETWORKS[name], "auto", "auto")[1] == ("cuda", "float16")
