@@ -1,9 +1,7 @@
-"""Which source files some code runs, and a digest of them that comments, docstrings and blank lines do not change."""
+"""Which source files some code runs, and a digest of them that prose, layout and type annotations do not change."""
 
 import ast
 import hashlib
-import io
-import tokenize
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -31,17 +29,16 @@ def _imports(node: ast.AST) -> Iterator[str]:
 
 @cache
 def _read(file: Path) -> tuple[list[str], str]:
-    """A module's imports, wherever in it they stand, and its text without prose."""
-    text = file.read_text("utf-8")
-    tree, lines = ast.parse(text), text.split("\n")
-    for token in tokenize.generate_tokens(io.StringIO(text).readline):
-        if token.type == tokenize.COMMENT:
-            lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
+    """A module's imports, wherever in it they stand, and its bare statements."""
+    tree = ast.parse(file.read_bytes())
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
-            for number in range(node.body[0].lineno - 1, node.body[0].end_lineno or 0):
-                lines[number] = ""
-    return [*_imports(tree)], "\n".join(line.rstrip() for line in lines if line.strip())
+            del node.body[0]
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.arg | ast.AnnAssign):
+            node.annotation = ast.Constant(None)
+    return [*_imports(tree)], ast.unparse(tree)
 
 
 def files(modules: Iterable[str]) -> list[Path]:

@@ -17,7 +17,7 @@ from coloc.backbones.runner import Photo
 from coloc.errors import ColocError
 from coloc.methods import asoc
 from coloc.scoring import CORNERS
-from pipeline import params
+from pipeline import code, params
 
 TEXT = (ROOT / "params.yaml").read_bytes()
 
@@ -75,6 +75,18 @@ def test_code_reruns_the_stages_that_use_it_and_a_comment_none(demo):
     with (demo / "coloc/methods/ddt.py").open("a") as file:
         file.write("CHANGED = 1\n")
     assert stages(demo, *targets) == {"baselines@sample-scda"}
+
+
+def test_a_digest_follows_statements_but_not_their_layout_or_types(tmp_path, monkeypatch):
+    def digest(text):
+        (tmp_path / "coloc.py").write_text(text)
+        code._read.cache_clear()
+        return code.digest(["coloc"])
+
+    monkeypatch.setattr(code, "ROOT", tmp_path)
+    plain = digest("def f(x): return x + 1")
+    assert digest('def f(x: "Box") -> int:\n    """Adds."""\n    return (\n        x + 1  # one\n    )') == plain
+    assert digest("def f(x): return x + 2") != plain != digest("def f(x=0): return x + 1")
 
 
 def test_new_variants_and_others_boxes_become_rows(demo, synthetic, tmp_path):
