@@ -1,6 +1,6 @@
 # Each target makes the environment in .venv/ first, if it is missing. `make CONDA=` forces pip.
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export JUPYTER_PREFER_ENV_PATH := 1
 RUN := .venv/bin/python -m

@@ -1,45 +1,46 @@
-# The environment in which the committed results were made. `make` adds coloc itself.
+# The tested environment. `make` adds coloc itself.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - anywidget=0.11.0
-  - cvxpy=1.8.2
-  - distributed=2026.8.0
-  - dvc=3.67.0
-  - huggingface_hub=1.32.0
-  - imagecodecs=2026.3.6
-  - ipykernel=7.4.0
-  - jinja2=3.1.6
-  - jupyterlab=4.6.4
-  - matplotlib-base=3.11.2
-  - mypy=2.3.0
-  - numba=0.68.0
-  - numpy=2.4.6
-  - pandas=3.0.6
-  - papermill=2.7.0
-  - pillow=12.3.0
-  - pip=26.2.1
-  - platformdirs=4.13.0
-  - pycocotools=2.0.11
-  - pydantic=2.14.1
-  - pygtrie=2.5.0  # with 2.6, `dvc exp run` fails
-  - pytest=9.1.1
-  - python=3.11.17
-  - pytorch=2.12.1
-  - requests=2.34.2
-  - ruamel.yaml=0.19.1
-  - ruff=0.16.9
-  - safetensors=0.8.0
-  - scikit-image=0.26.0
-  - scipy=1.17.1
-  - tabulate=0.10.0
-  - threadpoolctl=3.7.0
-  - timm=1.0.27
-  - torchvision=0.27.1
-  - tqdm=4.70.1
-  - transformers=5.17.0
-  - pip:  # each of these accepts the versions above, so pip replaces none
+  - python=3.14  # scikit-image and OSQP, which cvxpy needs, have no builds for 3.15 yet
+  - pip
+  - pip:
+      - anywidget==0.11.0
       - av==19.2.0
-      - pillow-heif==1.8.0
+      - cvxpy==1.10.0
+      - distributed==2027.1.0
+      - dvc==3.68.0
+      - huggingface-hub==2.9.0
+      - imagecodecs==2027.1.1
+      - ipykernel==7.4.0
+      - jinja2==3.1.6
+      - jupyterlab==4.7.1
+      - matplotlib==3.11.2
+      - mypy==2.5.0
+      - numba==0.68.1
+      - numpy==2.5.5  # the latest that numba accepts
+      - pandas==3.1.2
+      - papermill==2.7.0
+      - pillow==13.1.0
+      - pillow-heif==1.10.0
+      - platformdirs==4.16.0
       - playwright==1.66.1
+      - pycocotools==2.0.11
+      - pydantic==2.14.4
+      - pygtrie==2.5.0  # with 2.6, `dvc exp run` fails
+      - pytest==9.2.0
+      - requests==2.34.2
+      - ruamel.yaml==0.19.1
+      - ruff==0.17.8
+      - safetensors==0.8.0
+      - scikit-image==0.26.0
+      - scipy==1.18.1
+      - tabulate==0.10.0
+      - threadpoolctl==3.8.0
+      - tifffile==2027.1.1
+      - timm==1.1.0
+      - torch==2.16.0
+      - torchvision==0.29.2
+      - tqdm==4.70.2
+      - transformers==5.27.1

@@ -186,7 +186,7 @@ def evaluate(
     )
     overall = {"corloc": by_class["corloc"].mean(), "mean_iou": best[protocol].mean(), "ap50": by_class["ap50"].mean()}
     figures = {"images": best["image"].nunique(), "unlabelled": unlabelled}
-    figures |= _rounded(overall | _rates(sum(parts[2] for parts in scored.values())))
+    figures |= _rounded(overall | _rates(np.sum([parts[2] for parts in scored.values()], axis=0)))
     if (boxes.parent / "masks" / inputs.EXPORT_MARK).exists():
         figures |= _jaccard(
             boxes.parent / "masks", every, {image: found.as_read for image, found in truth.items()}, name

@@ -176,7 +176,7 @@ def orientation(image: Image.Image) -> int:
     """An image's EXIF orientation, from 1 to 8. Damaged EXIF data says nothing, which is 1."""
     try:
         value = int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (ValueError, TypeError, SyntaxError, struct.error):
+    except ValueError, TypeError, SyntaxError, struct.error:
         return 1
     return value if value in UPRIGHT else 1
 
@@ -252,4 +252,4 @@ def digest(source: Source) -> str:
         picture = read(source)
         return hashlib.sha256(repr(picture.size).encode() + picture.rgb.tobytes()).hexdigest()
     with _explained(), _file(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]

@@ -127,7 +127,7 @@ class Options:
             recipe |= {"images": inputs, "labels": self.label_places()}
             recipe |= {key: [*map(place, listed(recipe[key]))] if recipe[key] else None for key in PLACES}
             recipe["example"] = [(place(image), box.tolist()) for image, box in self.examples()] or None
-        except (TypeError, ValueError, ColocError):
+        except TypeError, ValueError, ColocError:
             return None
         return recipe if isinstance(self.method, str) else None
 

@@ -93,12 +93,12 @@ class Result:
                     | {"score": score, "status": status, "class": label}
                 )
 
-    def to_dataframe(self) -> "pd.DataFrame":
+    def to_dataframe(self) -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame(self.rows(), columns=self.columns()).astype(dict.fromkeys([*table.CORNERS, "score"], float))
 
-    def refit(self, **changes: Any) -> "Result":
+    def refit(self, **changes: Any) -> Result:
         """The same images with some options changed, such as `pick=2` or more `labels`. What is in memory is reused."""
         from coloc.api import run
 

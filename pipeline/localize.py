@@ -43,7 +43,7 @@ def frame(group: str, images: Iterable[str], detections: Sequence[Detections], s
 
 
 def _progress(model: Model, images: int) -> pd.DataFrame:
-    steps, weights = np.transpose(model.history)  # type: ignore[arg-type]
+    steps, weights = np.transpose(model.history)  # type: ignore[type-var, misc]
     marks = np.searchsorted(steps, images * MARKS, "right") - 1
     kept = np.unique([*marks[marks >= 0], len(steps) - 1])
     return pd.DataFrame({"images": images, "step": steps[kept], "weight": weights[kept]}).astype(int)

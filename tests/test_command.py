@@ -77,10 +77,15 @@ def test_solve_obeys_ctrl_c(tmp_path):
     arguments = [Path(sys.executable).with_name("coloc"), "solve", graph, "--solver", "lscc", "--steps"]
     start = time.monotonic()
     subprocess.run([*arguments, "9"], check=True, capture_output=True)
-    with subprocess.Popen([*arguments, str(10**12)], stderr=subprocess.PIPE) as running:
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring it
+    running = subprocess.Popen([*arguments, str(10**12)], stderr=subprocess.DEVNULL)
+    try:
         time.sleep(time.monotonic() - start + 1)
         running.send_signal(signal.SIGINT)
         assert running.wait(60) == 130
+    finally:
+        running.kill()
+        signal.signal(signal.SIGINT, inherited)
 
 
 def test_nothing_is_overwritten_unasked(command, photos, tmp_path):
@@ -128,7 +133,7 @@ def test_a_concept_replaces_only_a_concept(command, synthetic, tmp_path):
 
 
 def test_make_keeps_a_users_environment(tmp_path):
-    for name in ("Makefile", "environment.yml", "pyproject.toml"):
+    for name in ("Makefile", ".python-version", "environment.yml", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
     (tmp_path / ".venv").mkdir()
     (tmp_path / ".venv/mine").touch()

@@ -45,7 +45,7 @@ def load(path: Path) -> Features | None:
     try:
         features = safetensors.numpy.load(path.read_bytes())
         stated = features.pop("checksum")
-    except (OSError, KeyError, safetensors.SafetensorError):
+    except OSError, KeyError, safetensors.SafetensorError:
         return None
     with suppress(OSError):
         os.utime(path)

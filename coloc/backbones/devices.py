@@ -100,7 +100,7 @@ def _member(module: str) -> Any:
     return getattr(import_module(f"coloc.backbones.{file}"), name)
 
 
-def normalized(pixels: list[np.ndarray], device: str) -> "torch.Tensor":
+def normalized(pixels: list[np.ndarray], device: str) -> torch.Tensor:
     """From (h, w, 3) byte images of one shape to the batch (b, 3, h, w) that the networks take."""
     import torch
 
@@ -122,7 +122,7 @@ def bfloat16() -> AbstractContextManager[Any]:
     return torch.autocast("cpu", torch.bfloat16, enabled=_has_bfloat16())
 
 
-def forward(model: "torch.nn.Module", way: Way, pixels: list[np.ndarray]) -> list[Features]:
+def forward(model: torch.nn.Module, way: Way, pixels: list[np.ndarray]) -> list[Features]:
     """Pass a batch of (h, w, 3) byte images of one shape through a model."""
     import torch
 
@@ -133,7 +133,7 @@ def forward(model: "torch.nn.Module", way: Way, pixels: list[np.ndarray]) -> lis
     return [{key: batch[i].cpu().numpy() for key, batch in out.items()} for i in range(len(pixels))]
 
 
-def _prepared(model: "torch.nn.Module", way: Way) -> "torch.nn.Module":
+def _prepared(model: torch.nn.Module, way: Way) -> torch.nn.Module:
     if way.precision == "int8":
         from coloc.backbones.x86.int8 import quantize
 
@@ -147,8 +147,8 @@ def _agree(a: Features, b: Features) -> bool:
 
 
 @cache
-def _load(module: str, weights: str, stride: int, allowed: tuple[Way, ...]) -> tuple["torch.nn.Module", Way]:
-    def build() -> "torch.nn.Module":
+def _load(module: str, weights: str, stride: int, allowed: tuple[Way, ...]) -> tuple[torch.nn.Module, Way]:
+    def build() -> torch.nn.Module:
         return _member(module)(weights).eval().requires_grad_(False)
 
     model = build()
@@ -213,11 +213,11 @@ _device_turn = threading.Lock()  # the networks take turns
 
 
 @cache
-def _feeder(model: "torch.nn.Module", way: Way) -> Feeder:
+def _feeder(model: torch.nn.Module, way: Way) -> Feeder:
     return Feeder(partial(forward, model, way))
 
 
-def load(network: Network, device: str, precision: str) -> tuple["torch.nn.Module", Way]:
+def load(network: Network, device: str, precision: str) -> tuple[torch.nn.Module, Way]:
     """A network, ready to run in the first allowed way that works."""
     one_thread()
     with _loading:

@@ -36,11 +36,11 @@ class Runner:
     progress: bool = True
     precision: str = "auto"
 
-    def quiet(self) -> "Runner":
+    def quiet(self) -> Runner:
         return replace(self, progress=False)
 
     def map(
-        self, work: Callable[["Photo"], T], photos: Iterable["Photo"], total: int, label: str = ""
+        self, work: Callable[[Photo], T], photos: Iterable[Photo], total: int, label: str = ""
     ) -> Iterator[T | UnreadableImage]:
         """Yield `work` of each photo, or else why it cannot be read, in order. Few are in memory at a time."""
         bar = tqdm(desc=label, total=total, unit="image", disable=None if self.progress else True, delay=1, leave=False)
@@ -53,7 +53,7 @@ class Runner:
                     bar.update()
 
     @contextmanager
-    def _workers(self, work: Callable[["Photo"], Any]) -> Iterator[tuple[Callable[["Photo"], Any], int]]:
+    def _workers(self, work: Callable[[Photo], Any]) -> Iterator[tuple[Callable[[Photo], Any], int]]:
         if not self.scheduler:
             width = CORES + devices.BATCH * bool(devices.accelerator(self.device))  # a GPU's batch is threads that wait
             with threads(width) as pool:
@@ -76,7 +76,7 @@ class Runner:
             yield partial(client.submit, _attempt, shared, pure=False), max(sum(client.nthreads().values()), 16)
 
 
-def _attempt(work: Callable[["Photo"], T], photo: "Photo") -> T | UnreadableImage:
+def _attempt(work: Callable[[Photo], T], photo: Photo) -> T | UnreadableImage:
     try:
         return work(photo)
     except UnreadableImage as error:
@@ -97,7 +97,7 @@ class Photo:
     def digest(self) -> str:
         return images.digest(self.source)
 
-    def once(self, key: Hashable, compute: Callable[["Photo"], T]) -> T:
+    def once(self, key: Hashable, compute: Callable[[Photo], T]) -> T:
         """`compute(self)`, kept for as long as this object is."""
         if key not in self.memo:
             self.memo[key] = compute(self)

@@ -140,7 +140,7 @@ def _resume(url: str, partial: Path) -> None:
                     for chunk in response.iter_content(2**16):
                         bar.update(file.write(chunk))
                 return
-        except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError):
+        except requests.ConnectionError, requests.exceptions.ChunkedEncodingError:
             if partial.stat().st_size <= have:
                 raise
 

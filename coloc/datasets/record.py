@@ -49,7 +49,7 @@ class Dataset:
                 yield group, image, name, *box, difficult, truncated
 
     @cached_property
-    def truth(self) -> "pd.DataFrame":
+    def truth(self) -> pd.DataFrame:
         """A row for each true box. `class` is the group, and `name` what its label calls it."""
         import pandas as pd
 

@@ -27,13 +27,13 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {  # name: MODULE.CLASS, and th
 }
 
 
-def kind(name: str) -> "type[Method]":
+def kind(name: str) -> type[Method]:
     if not isinstance(name, str) or name not in METHODS:
         raise ColocError(f"unknown method {name!r}; choose from {', '.join(METHODS)}")
     module, _, member = METHODS[name][0].rpartition(".")
     return getattr(import_module(f"coloc.methods.{module}"), member)
 
 
-def get(name: str, **settings: Any) -> "Method":
+def get(name: str, **settings: Any) -> Method:
     """The method of that name, with some of its settings changed."""
     return kind(name).parse(METHODS[name][1] | settings, name)

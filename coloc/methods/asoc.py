@@ -185,7 +185,7 @@ class Asoc(Method):
             read["saliency"] = np.atleast_3d(read["saliency"]).sum(-1, dtype=np.float32)
         return features[EDGES] | read
 
-    def fit(self, group: Group) -> "Mediator":
+    def fit(self, group: Group) -> Mediator:
         if "cosaliency" not in self._outputs():
             return Mediator(self, None)
         sample = group.sample(self, SAMPLE).values()

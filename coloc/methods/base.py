@@ -88,10 +88,10 @@ class Method(Settings):
     def described(self, photo: Photo) -> Any:
         return photo.once(self, self.describe)
 
-    def fit(self, group: "Group") -> Model:
+    def fit(self, group: Group) -> Model:
         raise NotImplementedError
 
-    def fit_guided(self, group: "Group", guidance: Guidance) -> Model:
+    def fit_guided(self, group: Group, guidance: Guidance) -> Model:
         """Most methods heed only the folders, by fitting each alone."""
         parts = guidance.folders or {guidance.classes[0]: range(len(group))}
         models = {}
@@ -102,11 +102,11 @@ class Method(Settings):
                     group.take_over(part)
         return EachFolder(models, {group.names[i]: name for name, indices in parts.items() for i in indices})
 
-    def fit_seeds(self, group: "Group") -> Sequence[Model]:
+    def fit_seeds(self, group: Group) -> Sequence[Model]:
         """A model for each seed, if it draws random numbers."""
         return [self.fit(group)]
 
-    def trained(self) -> Mapping[str, Callable[["Group", Path], None]]:
+    def trained(self) -> Mapping[str, Callable[[Group, Path], None]]:
         """The constants that it reads, by file name, each with the function that makes it from a training set."""
         return {}
 
@@ -158,10 +158,10 @@ class Group:
     def __len__(self) -> int:
         return len(self.sources)
 
-    def part(self, indices: Sequence[int]) -> "Group":
+    def part(self, indices: Sequence[int]) -> Group:
         return Group([self.sources[i] for i in indices], self.runner, [self.names[i] for i in indices], self.name)
 
-    def take_over(self, other: "Group") -> None:
+    def take_over(self, other: Group) -> None:
         """What another group of the same images has in memory."""
         self.held, self._digests = other.held, other._digests
 

@@ -43,7 +43,7 @@ def _shows_alike(path: Path, orientation: int) -> bool:
     return orientation == 1 and not deep and path.suffix.lower() in (".png", ".webp", ".gif", ".bmp", ".avif")
 
 
-def _entry(result: "Result", index: int, side: int, folder: Path | None) -> dict[str, Any]:
+def _entry(result: Result, index: int, side: int, folder: Path | None) -> dict[str, Any]:
     found, source = result.instances[index], result.sources[index]
     entry = {
         "name": result.names[index],
@@ -78,7 +78,7 @@ def _entry(result: "Result", index: int, side: int, folder: Path | None) -> dict
     }
 
 
-def describe(result: "Result", folder: Path | None = None, most: int = MOST) -> dict[str, Any]:
+def describe(result: Result, folder: Path | None = None, most: int = MOST) -> dict[str, Any]:
     """All that the editor shows. Originals are linked from `folder`."""
     order = result.by_doubt()
     shown = order[:most] + [i for i in order[most:] if result.instances[i].status == "given"]
@@ -112,7 +112,7 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
-def write(result: "Result", path: Path, folder: Path, again: bool) -> None:
+def write(result: Result, path: Path, folder: Path, again: bool) -> None:
     """`folder` is where the page will lie, and `again` whether the command can repeat the run."""
     place = _relative(folder.absolute(), Path.cwd())
     out = "." if place is None else f"./{place}" if place.startswith("-") else place

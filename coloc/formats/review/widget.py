@@ -36,7 +36,7 @@ class Review(anywidget.AnyWidget):
     page = traitlets.Dict().tag(sync=True)
     work = traitlets.Dict().tag(sync=True)  # the corrections since the last refit
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Result) -> None:
         super().__init__()
         self.result, self.refits = result, 0
         self._show()

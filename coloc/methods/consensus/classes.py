@@ -33,7 +33,7 @@ ADVICE = {
 
 @dataclass
 class Fitted(Model):
-    method: "Consensus"
+    method: Consensus
     categories: dict[str, Category] = field(default_factory=dict)
     verdicts: dict[str, str] = field(default_factory=dict)  # of every class, also one that gave no concept
     notes: dict[str, str] = field(default_factory=dict)
@@ -110,7 +110,7 @@ class Fitted(Model):
         return replace(listed, doubt=max(part.doubt for part in parts if part.status == "found" or part is parts[0]))
 
 
-def sort(method: "Consensus", group: Group, count: int | str) -> dict[str, list[int]]:
+def sort(method: Consensus, group: Group, count: int | str) -> dict[str, list[int]]:
     """Cluster a sample by what the class token attends to in each image."""
     if not (photos := fitting.draw(method, group, range(len(group)))):
         return {"kind-1": []}
@@ -122,7 +122,7 @@ def sort(method: "Consensus", group: Group, count: int | str) -> dict[str, list[
     }
 
 
-def _course(method: "Consensus", group: Group, name: str, labelled: Sequence[Labelled]) -> list[Lesson]:
+def _course(method: Consensus, group: Group, name: str, labelled: Sequence[Labelled]) -> list[Lesson]:
     """A bounded number of the images that have boxes of a class, and of those that surely lack it."""
     by_digest = dict(sorted({one.photo.digest: one for one in labelled}.items(), key=lambda pair: pair[0]))
     holding = [one for one in by_digest.values() if name in one.boxes.classes][:LESSONS]
@@ -161,7 +161,7 @@ def _estimate(counts: np.ndarray | None) -> str:
     return f"With half of the labels held out in turn: {rates} ({objects} objects)."
 
 
-def fit(method: "Consensus", group: Group, guidance: Guidance) -> Fitted:
+def fit(method: Consensus, group: Group, guidance: Guidance) -> Fitted:
     fitted, saved = Fitted(method), dict(guidance.concept.classes) if guidance.concept else {}
     if len(saved) == 1 and len(guidance.classes) == 1 and ("" in saved or guidance.rename):
         saved = {guidance.classes[0]: saved.popitem()[1]}

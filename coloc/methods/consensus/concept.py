@@ -111,7 +111,7 @@ class Concept:
             draft.write_bytes(safetensors.numpy.save(arrays, about))
 
     @classmethod
-    def load(cls, path: str | Path) -> "Concept":
+    def load(cls, path: str | Path) -> Concept:
         """Of either format. The one class of format 1 has no name."""
         try:
             with safetensors.safe_open(Path(path).expanduser(), "numpy") as file:
@@ -132,7 +132,7 @@ class Concept:
             raise ColocError(f"{path}: not a saved concept, or a damaged one ({problem})") from error
 
     @classmethod
-    def merged(cls, concepts: Sequence["Concept"]) -> "Concept":
+    def merged(cls, concepts: Sequence[Concept]) -> Concept:
         """Several concepts as one, with all their classes."""
         names = [name for concept in concepts for name in concept.classes]
         if twice := [name for name in names if names.count(name) > 1]:
@@ -171,6 +171,6 @@ def check_target(path: Path) -> None:
             with safetensors.safe_open(path, "numpy") as file:
                 if (file.metadata() or {}).get("format", "").startswith("coloc-concept-"):
                     return
-        except (OSError, safetensors.SafetensorError):
+        except OSError, safetensors.SafetensorError:
             pass
         raise ColocError(f"{path} exists and is not a concept, so it is not replaced; name another file")

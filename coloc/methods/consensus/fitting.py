@@ -36,7 +36,7 @@ class Kind(NamedTuple):
     boxes: np.ndarray  # those boxes, in fractions
 
 
-def draw(method: "Consensus", group: Group, among: Sequence[int]) -> list[Photo]:
+def draw(method: Consensus, group: Group, among: Sequence[int]) -> list[Photo]:
     """At most `method.sample` distinct images that are not blank. Where most are copies, more are drawn."""
     order, kept = group.shuffled(among), dict[int, Photo]()
     for first in range(0, len(order), method.sample):
@@ -62,7 +62,7 @@ def _weighed(logo: np.ndarray, view: View, change: np.ndarray | None) -> tuple[R
 class Sample:
     """Some distinct images, with a weight for each of their regions."""
 
-    def __init__(self, method: "Consensus", photos: Sequence[Photo], negatives: Sequence[View] = ()) -> None:
+    def __init__(self, method: Consensus, photos: Sequence[Photo], negatives: Sequence[View] = ()) -> None:
         self.method, self.photos, self.negatives = method, photos, list(negatives)
         self.views: list[View] = [method.described(photo) for photo in photos]
         self.everyone = np.ones(len(photos), bool)

@@ -45,7 +45,7 @@ class Lesson(NamedTuple):
     complete: bool = True
 
     @classmethod
-    def of(cls, photo: Photo, labels: Detections, complete: bool) -> "Lesson":
+    def of(cls, photo: Photo, labels: Detections, complete: bool) -> Lesson:
         labels = labels[boxes.area(labels.boxes) > 0]
         plain = ~labels.difficult if not labels.difficult.all() else ~labels.crowd
         return cls(photo, labels.size, np.c_[labels.boxes / np.tile(np.maximum(labels.size, 1), 2), plain], complete)
@@ -75,7 +75,7 @@ def quality(lessons: Sequence[Lesson], found: Sequence[tuple[np.ndarray, np.ndar
     )
 
 
-def _credible(method: "Consensus", category: Category, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
+def _credible(method: Consensus, category: Category, lesson: Lesson) -> tuple[np.ndarray, np.ndarray]:
     """The boxes that a concept stands by in a labelled image, and their strengths."""
     corners, strengths, *_ = method.locate(category, view := method.described(lesson.photo))
     embeddings = view.embed(boxes.coverage(corners, view.grid), category.centre)
@@ -83,7 +83,7 @@ def _credible(method: "Consensus", category: Category, lesson: Lesson) -> tuple[
     return corners[kept], strengths[kept]
 
 
-def _inside(method: "Consensus", lesson: Lesson) -> tuple[np.ndarray, bool]:
+def _inside(method: Consensus, lesson: Lesson) -> tuple[np.ndarray, bool]:
     """The patches of the labelled objects, without the background in their boxes; and whether most are known things."""
     view = method.described(lesson.photo)
     masks, known, things = [], [], method.things(view)
@@ -147,7 +147,7 @@ class Course:
     def positives(self) -> list[Lesson]:
         return [lesson for lesson in self.lessons if len(lesson.objects)]
 
-    def concept(self, method: "Consensus") -> Kind:
+    def concept(self, method: Consensus) -> Kind:
         """The labels lead, unless what the images share anyway boxes the labelled ones at least as well."""
 
         def merit(kind: Kind) -> float:
@@ -183,7 +183,7 @@ class Course:
         verdict = "unsure" if best.category.verdict == "unsure" and merit(best) < 0.5 else "shared"
         return best._replace(category=replace(best.category, verdict=verdict))
 
-    def folds(self) -> list[tuple["Course", list[Lesson]]]:
+    def folds(self) -> list[tuple[Course, list[Lesson]]]:
         """Twice: a course with half of the labels, and the other half. Nothing, if there are too few."""
         complete = [lesson for lesson in self.lessons if lesson.complete]
         positives = [lesson for lesson in complete if len(lesson.objects)]
@@ -192,7 +192,7 @@ class Course:
         ordered = positives + [lesson for lesson in complete if not len(lesson.objects)]
         return [(Course(ordered[k::2], self.photos[:PRACTICE], None, self.alone), ordered[1 - k :: 2]) for k in (0, 1)]
 
-    def held_out(self, method: "Consensus", heads: Sequence[Tuned | None]) -> np.ndarray | None:
+    def held_out(self, method: Consensus, heads: Sequence[Tuned | None]) -> np.ndarray | None:
         """The right boxes, all found boxes and the objects, in each half of the labels as the other half finds them."""
         counts = np.zeros(3, int)
         for (course, lessons), head in zip(folds := self.folds(), heads, strict=False):

@@ -100,8 +100,8 @@ def _geodesic(seeds: np.ndarray, colours: np.ndarray, toll: float) -> np.ndarray
         across[y, x] += (colours[c, y, x] - colours[c, y, max(x - 1, 0)]) ** 2
         down[y, x] += (colours[c, y, x] - colours[c, max(y - 1, 0), x]) ** 2
     across, down, cost = (
-        across / np.sqrt(across + 0.1) + toll,
-        down / np.sqrt(down + 0.1) + toll,
+        across / np.sqrt(across + 0.1) + toll,  # type: ignore[assignment]
+        down / np.sqrt(down + 0.1) + toll,  # type: ignore[assignment]
         np.where(seeds, 0.0, 1e3),
     )
     for _ in range(2):

@@ -27,7 +27,7 @@ class Regions(NamedTuple):
         """The mean of a map over the patches within each region."""
         return self.masks @ values.astype(np.float32).ravel() / self.masks.sum(1)
 
-    def extended(self, masks: np.ndarray, tokens: np.ndarray) -> "Regions":
+    def extended(self, masks: np.ndarray, tokens: np.ndarray) -> Regions:
         """With some more (k, patches), which count as the best of the others in salience and in wholeness."""
         means, best = masks @ tokens / masks.sum(1, keepdims=True), np.ones(len(masks))
         more = masks, means.astype(np.float32), best * self.salience.max(), best * self.wholeness.max()

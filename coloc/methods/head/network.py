@@ -104,7 +104,7 @@ class Head(nn.Module):
         return {name: value.half().numpy() for name, value in self.state_dict().items()}
 
     @classmethod
-    def of(cls, arrays: Mapping[str, Any]) -> "Head":
+    def of(cls, arrays: Mapping[str, Any]) -> Head:
         with torch.device("meta"):
             head = cls()
         try:

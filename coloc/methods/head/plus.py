@@ -49,7 +49,7 @@ class ConsensusPlus(Consensus):
 
         teaching.teach(group, path, held_out=self.head == "held-out")
 
-    def network(self) -> "Head":
+    def network(self) -> Head:
         from coloc.methods.head import network
 
         return network.load(self.constant(self._head_file()))

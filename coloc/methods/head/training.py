@@ -34,7 +34,7 @@ class Example(NamedTuple):
     complete: bool = True  # whether all else is background
 
     @classmethod
-    def of(cls, features: Features, boxes: np.ndarray, complete: bool = True) -> "Example":
+    def of(cls, features: Features, boxes: np.ndarray, complete: bool = True) -> Example:
         tokens, affinity = (torch.tensor(features[key]).float() for key in ("tokens", "affinity"))
         step = tokens.abs().amax((0, 1)) / 127 + 1e-9
         packed = (tokens / step).round().char(), step, (255 * affinity.sqrt().sqrt()).round().byte()
@@ -184,6 +184,9 @@ def train(start: Head, examples: Sequence[Example], schedule: Schedule, progress
             parts, counts = zip(*pool.map(gradients, shards, rng.spawn(len(shards))), strict=True)
             rate = schedule.rate * min((step + 1) / (WARMING * schedule.steps), 1 - step / schedule.steps)
             optimizer.step(
-                [sum(some) / max(sum(counts), 1) for some in zip(*parts, strict=True)], rate, pool, schedule.shards
+                [sum(some) / max(sum(counts), 1) for some in zip(*parts, strict=True)],  # type: ignore[misc]
+                rate,
+                pool,
+                schedule.shards,
             )
     return Head.of(head.arrays())  # rounded as it will be stored

@@ -86,7 +86,7 @@ class Material(NamedTuple):
     examples: list[Example]
 
     @classmethod
-    def of(cls, lesson: Lesson, seen: Sequence[tuple[Features, np.ndarray]]) -> "Material":
+    def of(cls, lesson: Lesson, seen: Sequence[tuple[Features, np.ndarray]]) -> Material:
         """From the features of some of its windows."""
         examples = [Example.of(features, shown(lesson.boxes, window), lesson.complete) for features, window in seen]
         return cls([View(features) for features, _ in seen], examples)
@@ -134,7 +134,7 @@ def locate(tuned: Tuned, photo: Photo, whole: View) -> tuple[np.ndarray, np.ndar
 
 
 def _materials(
-    group: Group, lessons: Sequence[Lesson], typical: float, turns: int, method: "ConsensusPlus", count: int = CROPS
+    group: Group, lessons: Sequence[Lesson], typical: float, turns: int, method: ConsensusPlus, count: int = CROPS
 ) -> list[Material]:
     """Images without the class share a quarter of the crops."""
     holding = sum(bool(len(lesson.objects)) for lesson in lessons)
@@ -156,7 +156,7 @@ def _materials(
     return each(material, lessons, list(seen))
 
 
-def _by_concept(method: "ConsensusPlus", category: Category, photos: Sequence[Photo]) -> list[Example]:
+def _by_concept(method: ConsensusPlus, category: Category, photos: Sequence[Photo]) -> list[Example]:
     """Unlabelled images, with the boxes that the concept finds in them. Those that it is unsure of are ignored."""
 
     def example(photo: Photo) -> Example | None:
@@ -179,7 +179,7 @@ def _calibrated(tuned: Tuned, materials: Sequence[Material]) -> Tuned:
     return replace(tuned, bar=float(np.float32(max(BAR * typical, 0.01))))
 
 
-def from_guesses(method: "ConsensusPlus", group: Group, lessons: Sequence[Lesson]) -> Tuned:
+def from_guesses(method: ConsensusPlus, group: Group, lessons: Sequence[Lesson]) -> Tuned:
     """A head from model-labelled boxes. It learns briefly, since it would go on to learn their faults."""
     size, spread = scale([lesson for lesson in lessons if len(lesson.objects)])
     materials = _materials(group, lessons, size, 8, method, CROPS // 3)
@@ -187,9 +187,7 @@ def from_guesses(method: "ConsensusPlus", group: Group, lessons: Sequence[Lesson
     return _calibrated(learn(start, materials, SCHEDULE._replace(steps=GUESSED)), materials)
 
 
-def tune(
-    method: "ConsensusPlus", group: Group, category: Category, course: Course
-) -> tuple[Category, np.ndarray | None]:
+def tune(method: ConsensusPlus, group: Group, category: Category, course: Course) -> tuple[Category, np.ndarray | None]:
     """The category with a head of its own, where that promises better boxes than the concept alone gives.
 
     Two heads first learn from half of the labels each, and are tried on the other half. Their average goes on with all.

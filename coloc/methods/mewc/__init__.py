@@ -53,15 +53,15 @@ class Mewc(Candidates):
             vectors = unit(vectors @ _embedding(self.constant(name)))
         return {"boxes": boxes, "vectors": vectors, "size": detected["size"]}
 
-    def fit(self, group: Group) -> "Clique":
+    def fit(self, group: Group) -> Clique:
         return self._search(group, 1)[0]
 
-    def fit_seeds(self, group: Group) -> Sequence["Clique"]:
+    def fit_seeds(self, group: Group) -> Sequence[Clique]:
         if self.solver == "frank-wolfe":  # it draws no random numbers
             return self._search(group, 1) * self.seeds
         return self._search(group, self.seeds)
 
-    def _search(self, group: Group, seeds: int) -> list["Clique"]:
+    def _search(self, group: Group, seeds: int) -> list[Clique]:
         """Build the graph once, and solve it with each seed."""
         if len(group) * self.k > MAX_VERTICES:
             raise ColocError(f"MEWC takes at most {MAX_VERTICES // self.k:,} images, not {len(group):,}; use consensus")
