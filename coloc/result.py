@@ -119,7 +119,7 @@ class Result:
         kept, seen = [], set()
         digests = self.group.digests() if self.options.by_folder else self.names
         for digest, item in zip(
-            digests, map(Item, self.names, stems(self.names), self.sources, detections), strict=True
+            digests, map(Item, self.names, stems(self.names), self.sources, detections, strict=True), strict=True
         ):
             found = item.detections
             if digest not in seen and (found.status in TRUSTED or (unsure and found.status == "unsure")):

@@ -51,7 +51,7 @@ def test_against_brute_force(seed, dtype):
 @pytest.mark.parametrize("seed", range(8))
 def test_one_vertex_of_each_image_against_brute_force(seed):
     graph = dot_graph(seed)
-    choices = product(*map(range, graph.offsets[:-1], graph.offsets[1:]))
+    choices = product(*map(range, graph.offsets[:-1], graph.offsets[1:], strict=True))
     best = max(weight(graph.weights, choice) for choice in choices)
     for solver in ("cers", "lscc", "lscc-bms", "tbma", "sweep"):
         assert solve(graph, solver, 9000, seed).weight == pytest.approx(best, abs=2), solver

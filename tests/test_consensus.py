@@ -210,7 +210,8 @@ def test_objects_that_fill_the_frame(labelled):
 @both
 def test_a_shared_texture_is_not_an_object(method, tmp_path):
     rng, tissue = np.random.default_rng(0), sample._photograph("immunohistochemistry")
-    crops = [tissue.crop((x, y, x + 240, y + 200)).rotate(180 * (x % 2)) for x, y in rng.integers(270, size=(10, 2))]
+    corners = rng.integers(270, size=(10, 2)).tolist()
+    crops = [tissue.crop((x, y, x + 240, y + 200)).rotate(180 * (x % 2)) for x, y in corners]
     result = coloc.localize(crops, method)
     assert result.verdict == "unsure" and "found" not in statuses(result) and "--labels" in repr(result)
     result.save(tmp_path / "out", "voc")

@@ -57,7 +57,7 @@ def test_masks_follow_the_outline_and_are_scored(command, figures, tmp_path, opt
     ours, true = (
         [np.array(Image.open(root / f"masks/{i}.png")) > 0 for i in range(6)] for root in (tmp_path, figures / "truth")
     )
-    expected = np.mean([*map(jaccard, ours, true)])
+    expected = np.mean([*map(jaccard, ours, true, strict=True)])
     assert expected > 88
     assert json.loads(command("evaluate", tmp_path / "boxes.csv", figures / "truth")[1])["jaccard"] == round(
         expected, 1

@@ -90,7 +90,7 @@ def write_crops(items: Sequence[Item], classes: Sequence[str], folder: Path) -> 
                 (place := places[found.classes[k]] if len(classes) > 1 else folder).mkdir(exist_ok=True)
                 crop, mask = picture.rgb.crop(box), found.masks[k]
                 if mask:
-                    crop.putalpha(Image.fromarray(mask.pixels()).crop(tuple(np.subtract(box, mask[:2] * 2))))
+                    crop.putalpha(Image.fromarray(mask.pixels()).crop(tuple(np.subtract(box, mask[:2] * 2).tolist())))
                 pictures.save(crop, place / f"{item.stem}-{k + 1}.{'png' if mask else 'jpg'}")
 
     folder.mkdir()
