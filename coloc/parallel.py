@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-CORES = os.process_cpu_count() or 1
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+T = TypeVar("T")
 
 
 @lru_cache(1)
@@ -30,7 +31,7 @@ def threads(count: int = CORES) -> Iterator[Executor]:
             pool.shutdown(cancel_futures=True)
 
 
-def each[T](function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+def each(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
     """`list(map(function, *arguments))`, on all the cores."""
     with threads() as pool:
         return list(pool.map(function, *arguments))

@@ -44,7 +44,7 @@ def _decoded(path: Path, faults: list[str]) -> Iterator[tuple[float, Any]]:
             av.open(file, options={"protocol_whitelist": "none"}) as clip,
         ):
             stream, first, time = clip.streams.video[0], None, 0.0
-            stream.cctx.thread_type, step = "AUTO", 1 / float(stream.average_rate or 25)
+            stream.thread_type, step = "AUTO", 1 / float(stream.average_rate or 25)
             for packet in clip.demux(stream):
                 try:
                     decoded = packet.decode()

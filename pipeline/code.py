@@ -2,12 +2,15 @@
 
 import ast
 import hashlib
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 BY_NAME = ("coloc/backbones",)  # packages whose modules are imported by name, so that all of them count
+FORMATS = "coloc/formats"  # its readers lie beside its writers, so a function there counts only if it is used
 REGISTRY = ROOT / "coloc/methods/__init__.py"  # what it says of a method is in that method's settings, so it does not
 
 
@@ -28,7 +31,7 @@ def _imports(node: ast.AST) -> Iterator[str]:
 
 
 @cache
-def _read(file: Path) -> tuple[list[str], str]:
+def _read(file: Path) -> tuple[list[str], list[ast.stmt]]:
     """A module's imports, wherever in it they stand, and its bare statements."""
     tree = ast.parse(file.read_bytes())
     for node in ast.walk(tree):
@@ -38,7 +41,7 @@ def _read(file: Path) -> tuple[list[str], str]:
             node.returns = None
         elif isinstance(node, ast.arg | ast.AnnAssign):
             node.annotation = ast.Constant(None)
-    return [*_imports(tree)], ast.unparse(tree)
+    return [*_imports(tree)], tree.body
 
 
 def files(modules: Iterable[str]) -> list[Path]:
@@ -58,4 +61,11 @@ def files(modules: Iterable[str]) -> list[Path]:
 
 
 def digest(modules: Iterable[str]) -> str:
-    return hashlib.sha256("\0".join(_read(file)[1] for file in files(modules)).encode()).hexdigest()[:16]
+    statements = [(file, node, ast.unparse(node)) for file in files(modules) for node in _read(file)[1]]
+    mentions = Counter(word for *_, text in statements for word in re.findall(r"\w+", text))
+    used = [
+        text
+        for file, node, text in statements
+        if not (file.parent == ROOT / FORMATS and isinstance(node, ast.FunctionDef) and mentions[node.name] == 1)
+    ]
+    return hashlib.sha256("\0".join(used).encode()).hexdigest()[:16]

@@ -89,6 +89,20 @@ def test_a_digest_follows_statements_but_not_their_layout_or_types(tmp_path, mon
     assert digest("def f(x): return x + 2") != plain != digest("def f(x=0): return x + 1")
 
 
+def test_a_writer_counts_only_for_code_that_uses_it(tmp_path, monkeypatch):
+    def digests(writer):
+        (tmp_path / "coloc/formats/kind.py").write_text(f"def read(): return 1\ndef write(): return {writer}")
+        code._read.cache_clear()
+        return code.digest(["coloc.reading"]), code.digest(["coloc.writing"])
+
+    monkeypatch.setattr(code, "ROOT", tmp_path)
+    (tmp_path / "coloc/formats").mkdir(parents=True)
+    (tmp_path / "coloc/reading.py").write_text("from coloc.formats import kind\nkind.read()")
+    (tmp_path / "coloc/writing.py").write_text("from coloc.formats import kind\nkind.write()")
+    before, after = digests(1), digests(2)
+    assert before[0] == after[0] and before[1] != after[1]
+
+
 def test_new_variants_and_others_boxes_become_rows(demo, synthetic, tmp_path):
     entries = [entry for some in synthetic.values() for entry in some]
     for entry in entries:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -22,6 +22,7 @@ from coloc.errors import ColocError, UnreadableImage
 from coloc.grids import turned
 from coloc.parallel import CORES, threads
 
+T = TypeVar("T")
 WAIT = 30  # seconds for a scheduler's first worker
 
 
@@ -38,7 +39,7 @@ class Runner:
     def quiet(self) -> Runner:
         return replace(self, progress=False)
 
-    def map[T](
+    def map(
         self, work: Callable[[Photo], T], photos: Iterable[Photo], total: int, label: str = ""
     ) -> Iterator[T | UnreadableImage]:
         """Yield `work` of each photo, or else why it cannot be read, in order. Few are in memory at a time."""
@@ -75,7 +76,7 @@ class Runner:
             yield partial(client.submit, _attempt, shared, pure=False), max(sum(client.nthreads().values()), 16)
 
 
-def _attempt[T](work: Callable[[Photo], T], photo: Photo) -> T | UnreadableImage:
+def _attempt(work: Callable[[Photo], T], photo: Photo) -> T | UnreadableImage:
     try:
         return work(photo)
     except UnreadableImage as error:
@@ -96,7 +97,7 @@ class Photo:
     def digest(self) -> str:
         return images.digest(self.source)
 
-    def once[T](self, key: Hashable, compute: Callable[[Photo], T]) -> T:
+    def once(self, key: Hashable, compute: Callable[[Photo], T]) -> T:
         """`compute(self)`, kept for as long as this object is."""
         if key not in self.memo:
             self.memo[key] = compute(self)

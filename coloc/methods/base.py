@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +17,7 @@ from coloc.errors import ColocError, UnreadableImage
 from coloc.parallel import each
 from coloc.settings import Settings
 
+T = TypeVar("T")
 SHIPPED = Path(__file__).parents[1] / "constants"
 WHOLE = np.array([0.0, 0.0, 1.0, 1.0])
 HELD = 1000  # photos of earlier samples whose descriptions a group keeps in memory
@@ -170,11 +171,11 @@ class Group:
             photo.digest = self._digests[index]
         return photo
 
-    def map[T](self, work: Callable[[Photo], T], indices: Sequence[int] | None = None) -> list[T | UnreadableImage]:
+    def map(self, work: Callable[[Photo], T], indices: Sequence[int] | None = None) -> list[T | UnreadableImage]:
         indices = range(len(self)) if indices is None else indices
         return list(self.runner.map(work, map(self.photo, indices), len(indices), self.name))
 
-    def all[T](self, work: Callable[[Photo], T], indices: Sequence[int] | None = None) -> list[T]:
+    def all(self, work: Callable[[Photo], T], indices: Sequence[int] | None = None) -> list[T]:
         """Like `map`, but an unreadable image is an error."""
         results: list[Any] = self.map(work, indices)
         for index, result in zip(indices or range(len(self)), results, strict=False):

@@ -115,7 +115,7 @@ def _steered(
 
     negatives = [np.zeros(np.prod(view.grid), bool) for view in sample.negatives]
     weights, offset = discovery.discriminant(
-        labelled + sample.negatives, [*map(taught, masks, labelled, strict=True), *negatives], RIDGE
+        labelled + sample.negatives, [*map(taught, masks, labelled), *negatives], RIDGE
     )
 
     def weighed(i: int) -> tuple[Regions, np.ndarray]:
