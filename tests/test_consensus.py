@@ -63,8 +63,8 @@ def test_order_never_matters_and_the_rest_is_streamed(synthetic, limit, method):
     def run(entries):
         return coloc.localize(paths(entries), methods.get(method, sample=limit)).detections
 
-    forward, backward = run(synthetic["cup"]), run(synthetic["cup"][::-1])[::-1]
-    assert corloc(forward, synthetic["cup"]) == 100
+    forward, backward = run(synthetic["cat"]), run(synthetic["cat"][::-1])[::-1]
+    assert corloc(forward, synthetic["cat"]) == 100
     for a, b in zip(forward, backward, strict=True):
         assert np.array_equal(a.boxes, b.boxes) and np.array_equal(a.scores, b.scores)
 

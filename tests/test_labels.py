@@ -122,9 +122,10 @@ def test_examples_may_be_repeated(command, synthetic, tmp_path):
 @pytest.mark.parametrize("count", [1, 5])
 def test_labels_do_not_make_everyday_objects_worse(labelled, count):
     entries = labelled("photos", "kangaroo")[:30]
-    given = {entry.source.name: entry.labels for entry in entries[:count]}
-    plain, helped = (coloc.localize(paths(entries), labels=labels).detections[count:] for labels in (None, given))
-    assert corloc(helped, entries[count:]) >= corloc(plain, entries[count:]) - 4
+    plain, rest = coloc.localize(paths(entries)), slice(count + 2, None)
+    draws = [{entry.source.name: entry.labels for entry in entries[first : first + count]} for first in range(3)]
+    helped = [corloc(plain.refit(labels=given).detections[rest], entries[rest]) for given in draws]
+    assert np.mean(helped) >= corloc(plain.detections[rest], entries[rest]) - 4
 
 
 @pytest.fixture(scope="module")
