@@ -28,7 +28,6 @@ dependencies:
       - playwright==1.66.1
       - pycocotools==2.0.11
       - pydantic==2.14.4
-      - pygtrie==2.5.0  # with 2.6, `dvc exp run` fails
       - pytest==9.2.0
       - requests==2.34.2
       - ruamel.yaml==0.19.1
