@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 BY_NAME = ("coloc/backbones",)  # packages whose modules are imported by name, so that all of them count
 FORMATS = "coloc/formats"  # its readers lie beside its writers, so a function there counts only if it is used
+MOTION = ROOT / "coloc/methods/consensus/motion.py"  # it leaves still images as they are, so it counts only for video
 REGISTRY = ROOT / "coloc/methods/__init__.py"  # what it says of a method is in that method's settings, so it does not
 
 
@@ -60,8 +61,9 @@ def files(modules: Iterable[str]) -> list[Path]:
     return sorted(found - {REGISTRY}, key=Path.as_posix)
 
 
-def digest(modules: Iterable[str]) -> str:
-    statements = [(file, node, ast.unparse(node)) for file in files(modules) for node in _read(file)[1]]
+def digest(modules: Iterable[str], video: bool = True) -> str:
+    counted = [file for file in files(modules) if video or file != MOTION]
+    statements = [(file, node, ast.unparse(node)) for file in counted for node in _read(file)[1]]
     mentions = Counter(word for *_, text in statements for word in re.findall(r"\w+", text))
     used = [
         text

@@ -17,6 +17,7 @@ from coloc.files import staged
 from pipeline import params
 
 FOLDER = Path("work/datasets")
+VIDEOS = ("davis",)  # the sets whose images are frames, with neighbours to measure motion against
 REQUIRED = ("voc07", "coco")  # without any other published set, its rows are recorded as not run
 
 

@@ -38,7 +38,7 @@ def get(
         return localize.run(constants.supplied(method, dataset, download), data.load(dataset, subset, download), label)
 
     about = {"supervision": method.supervision(), "protocol": method.protocol, "scope": data.scope(dataset, subset)}
-    made_by = code.digest([type(method).__module__, localize.__name__])
+    made_by = code.digest([type(method).__module__, localize.__name__], video=dataset in data.VIDEOS)
     return store.get(describe(method, dataset), [(dataset, subset)], made_by, compute if new else None, about, into)
 
 

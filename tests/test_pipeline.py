@@ -7,15 +7,18 @@ import subprocess
 from pathlib import Path
 
 import archives
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT
 from PIL import Image
 from projects import edit, run, snapshot, table
 
+import coloc
 from coloc.backbones.runner import Photo
 from coloc.errors import ColocError
 from coloc.methods import asoc
+from coloc.methods.consensus import motion
 from coloc.scoring import CORNERS
 from pipeline import code, params
 
@@ -101,6 +104,13 @@ def test_a_writer_counts_only_for_code_that_uses_it(tmp_path, monkeypatch):
     (tmp_path / "coloc/writing.py").write_text("from coloc.formats import kind\nkind.write()")
     before, after = digests(1), digests(2)
     assert before[0] == after[0] and before[1] != after[1]
+
+
+def test_still_images_need_none_of_the_code_for_motion(synthetic, monkeypatch):
+    monkeypatch.setattr(motion, "saliency", None)
+    scores = np.ones((3, 4))
+    assert motion.favour(scores, None) is scores
+    assert coloc.localize([entry.source for entry in synthetic["cat"]], masks=True).verdict == "shared"
 
 
 def test_new_variants_and_others_boxes_become_rows(demo, synthetic, tmp_path):

@@ -11,6 +11,7 @@ from conftest import exported, statuses
 import coloc
 from coloc import boxes, images, inputs
 from coloc.datasets import sample
+from coloc.methods.consensus import motion
 
 TIMES = np.arange(40) / 10
 
@@ -43,6 +44,14 @@ def test_what_moves_beats_what_stands(tmp_path, rotation):
     assert result.names == [f"clip.mp4#{5 * k:06}" for k in range(8)] and set(statuses(result)) == {"found"}
     for found, time in zip(result.detections, result.to_dataframe()["time"], strict=True):
         assert found.size == (480, 320) and boxes.iou(found.boxes[0], frame_at(time)[1]) > 0.5
+
+
+@pytest.mark.parametrize("pan", [0, 8])
+def test_motion_counts_only_while_the_camera_stands(tmp_path, pan):
+    for i in range(2):
+        frame_at(0.2 * i)[0].crop((pan * i, 0, 460 + pan * i, 320)).save(tmp_path / f"{i}.png")
+    moving = motion.saliency(images.Frame(tmp_path / "0.png", "clip", 0, tmp_path / "1.png"), (32, 46))
+    assert moving is None if pan else moving[21:29, 3:13].mean() > 5 * moving[:18, 30:].mean()
 
 
 def test_a_variable_frame_rate(tmp_path):

@@ -31,7 +31,7 @@ def _run(part: Part, method: Method, subset: int | None, stage: bool, new: bool)
 
     request = {"study": f"{study}.{part.function.__name__}", "sizes": chosen.model_dump(exclude={"folders"})}
     about = {"supervision": method.supervision(), "scope": data.scope(part.dataset, subset), "name": part.name}
-    made_by = code.digest([study, type(method).__module__, __name__])
+    made_by = code.digest([study, type(method).__module__, __name__], video=part.dataset in data.VIDEOS)
     into = FOLDER / study.rpartition(".")[2] / part.name if stage else None
     return store.get(
         request | runs.describe(method, part.dataset),

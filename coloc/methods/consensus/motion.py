@@ -22,7 +22,10 @@ def _grey(source: images.Source, size: tuple[int, int]) -> np.ndarray:
 
 
 def saliency(frame: images.Frame, shape: tuple[int, ...]) -> np.ndarray | None:
-    """An (h, w) map from 0 to 1: how far the optical flow departs from the camera's. None where nothing moves."""
+    """An (h, w) map from 0 to 1: how far the optical flow departs from the camera's.
+
+    None where nothing moves, and where the camera does: near things then seem to move, and a followed one to stand.
+    """
     from skimage.registration import optical_flow_ilk
 
     if frame.neighbour is None:
@@ -40,6 +43,8 @@ def saliency(frame: images.Frame, shape: tuple[int, ...]) -> np.ndarray | None:
         weights = (textured / (1 + (residual / (np.median(residual) + 0.05)) ** 2))[:, None]
         camera = np.linalg.solve(terms.T @ (terms * weights) + 1e-6 * np.eye(6), terms.T @ (flow * weights))
         residual = np.linalg.norm(flow - terms @ camera, axis=1)
+    if np.median(np.linalg.norm(terms @ camera, axis=1)) > NOISE:
+        return None
     excess = ndimage.uniform_filter((np.minimum(residual, 6) * textured).reshape(now.shape), 3)
     floor = max(NOISE, 2 * float(np.median(excess)))
     if (top := float(np.quantile(excess, 0.99))) < 1.5 * floor:
