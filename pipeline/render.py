@@ -55,15 +55,20 @@ def parameters(notebook: str) -> dict[str, Any]:
     return {"dataset": chosen.benchmark, "subset": chosen.subset, "variants": baseline | variants, "output": "results"}
 
 
+def _is_progress(output: nbformat.NotebookNode) -> bool:
+    """A download's bar is a widget that is displayed, where the review widget is a cell's result."""
+    return output.get("name") == "stderr" or (output.output_type == "display_data" and WIDGET in output.data)
+
+
 def stabilize(notebook: nbformat.NotebookNode) -> None:
-    """Drop times, versions, random ids and stderr; and `output`, so that a rerun by hand writes under work/."""
+    """Drop times, versions, random ids and progress bars; and `output`, so that a rerun by hand writes under work/."""
     notebook.metadata = {key: notebook.metadata[key] for key in ("kernelspec",)} | {"language_info": {"name": "python"}}
     for number, cell in enumerate(notebook.cells):
         cell.id, cell.metadata = f"cell-{number}", {"tags": cell.metadata.get("tags", [])}
         if "injected-parameters" in cell.metadata["tags"]:
             cell.source = re.sub(r"(?m)^output = .*\n?", "", cell.source)
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            cell.outputs = [output for output in cell.outputs if not _is_progress(output)]
             for output in (output for output in cell.outputs if WIDGET in output.get("data", {})):
                 output.data = {"text/plain": "The review widget appears here when the notebook runs."}
 
