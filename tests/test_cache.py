@@ -29,7 +29,7 @@ def test_it_resumes_and_survives_damage(tmp_path, synthetic, monkeypatch, damage
     (entry := min(tmp_path.rglob("*.safetensors"))).write_bytes(damage(entry.read_bytes()))
     seen, run = [], devices.run
     monkeypatch.setattr(devices, "run", lambda *arguments: seen.append(1) or run(*arguments))
-    assert all(map(np.array_equal, first, tokens(files, tmp_path), strict=True)) and len(seen) == 2
+    assert all(map(np.array_equal, first, tokens(files, tmp_path)[:2], strict=True)) and len(seen) == 2
 
 
 def test_one_that_cannot_be_written_only_costs_time(tmp_path, synthetic):

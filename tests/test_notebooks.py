@@ -15,7 +15,7 @@ from pipeline import render, runs
 NOTEBOOKS = sorted(path.name for path in ROOT.glob("notebooks/*.ipynb"))
 
 
-def by_hand(folder, notebook, check=True, **parameters):
+def by_hand(folder, notebook, /, check=True, **parameters):
     return run(folder, "papermill", notebook, "-", "-y", json.dumps(parameters), check=check)
 
 
@@ -36,7 +36,7 @@ def test_a_variant_through_papermill_is_a_row_with_its_own_figure(clone):
     variants = {"mewc-vgg16": {"seeds": 1}, "first-box": {"k": 1, "triplet": False, "seeds": 1}}
     by_hand(clone, "notebooks/mewc-solvers.ipynb", dataset="sample", variants=variants, output="work/mine")
     made = pd.read_csv(clone / "work/mine/tables/mewc-1.csv", index_col="method")
-    assert list(made.index) == list(variants) and made.loc["first-box", "mean"] < made.loc["mewc-vgg16", "mean"]
+    assert list(made.index) == list(variants) and made.loc["first-box", "cat"] < made.loc["mewc-vgg16", "cat"]
 
 
 @pytest.mark.parametrize("change", [{"subset": 60}, {"mewc": {"k": 7}}])

@@ -43,7 +43,7 @@ def test_the_demo(project):
     ours = table(project, "beyond")
     assert ours.loc["consensus", "mean"] > 90
     assert ours.loc["consensus-plus", ["astronaut", "cat"]].min() > 90  # it boxes the cup without its saucer
-    assert table(project, "labels").loc["sample-1-labelled", "mean"] > 80
+    assert table(project, "labels").loc["sample-1-labelled", ["astronaut", "cat"]].min() > 90
     for path in (project / "results/notebooks").iterdir():
         assert str(project) not in path.read_text() and '"stderr"' not in path.read_text()
 

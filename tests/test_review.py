@@ -108,7 +108,9 @@ def test_from_an_edit_to_the_next_export(page, album, command):
         given.loc["1.png", "x0"]
     )
     document = json.loads(Path("my out/annotations.json").read_text())
-    assert np.allclose(document["annotations"][0]["bbox"], [40, 30, 260, 170], atol=1) and len(document["images"]) == 6
+    assert np.allclose(document["annotations"][0]["bbox"], [40, 30, 260, 170], atol=1)
+    kept = pd.read_csv("my out/boxes.csv").query("status in ('given', 'found')")["image"]
+    assert {image["file_name"] for image in document["images"]} == {*kept} > {"0.jpg", "1.png"}
 
     page.reload()  # the next round keeps the first one's corrections
     edit(page, "2.png")
