@@ -62,13 +62,14 @@ def _truth(boxes: Path, place: Path, pictures: Path | None, ours: Mapping[str, D
     if fractional and not pictures:  # YOLO's images lie beside its labels, or in a folder next to theirs
         top = next((path.parent for path in (place, place.parent) if path.name.lower() == "labels"), place)
         shapes |= _shapes(boxes, names, [top if top.is_dir() else top.parent], fractional)
+    unseen = stated - {*shapes}
     by_label: dict[str, Truth] = {}
     for i, found in matched.labels.items():
         if i in fractional and i not in shapes:
             raise ColocError(
                 f"YOLO labels need the size of {names[i]}, which is not under {pictures or place}; pass --images"
             )
-        if i in stated - {*shapes} and len(found) and (ours[names[i]].boxes[:, 2:] > np.add(found.size, 2)).any():
+        if i in unseen and len(found) and (ours[names[i]].boxes[:, 2:] > np.add(found.size, 2)).any():
             raise ColocError(f"the labels of {names[i]} were drawn on a copy of another size; pass --images")
         fitted = labels.fitted(found, *shapes.get(i, (found.size, 1)))
         by_label.setdefault(matched.entries[i], Truth(fitted, found, [])).names.append(names[i])
