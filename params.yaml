@@ -100,11 +100,11 @@ consensus:
 
 plus:
   defaults:
-    patches: 384
+    patches: 336
     sample: 400
   variants:
     consensus-plus: {}
-    consensus-plus-fast: {patches: 192}
+    consensus-plus-fast: {patches: 144}
     consensus-plus-no-fusion: {fuse: false}
     consensus-plus-held-out: {head: held-out}
   elsewhere:

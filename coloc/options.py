@@ -10,7 +10,6 @@ import numpy as np
 
 from coloc import methods
 from coloc.backbones import cache, devices
-from coloc.backbones.networks import PATCHES
 from coloc.backbones.runner import Runner
 from coloc.detections import Detections
 from coloc.errors import ColocError
@@ -20,6 +19,7 @@ from coloc.methods.consensus.concept import Concept
 
 Place = str | os.PathLike[str]
 Example = tuple[Input, Sequence[float]]
+FAST, PRECISE = 144, 768  # patches for an image, under those options
 GUIDING = ("example", "without", "pick", "concept", "kinds", "precise", "fast", "masks", "sam")
 LOCAL = ("device", "precision", "cache", "scheduler", "progress", "runners_up")  # not repeated by `--again`
 
@@ -95,7 +95,7 @@ class Options:
         """A saved concept brings its backbone and its patches."""
         changes: dict[str, Any] = {"backbone": concept.backbone, "patches": concept.patches} if concept else {}
         if self.precise or self.fast:
-            changes["patches"] = PATCHES * 2 if self.precise else PATCHES // 2
+            changes["patches"] = PRECISE if self.precise else FAST
         if self.masks or self.sam:
             changes["masks"] = "sam" if self.sam else "edges"
         method = self.method if isinstance(self.method, Method) else methods.get(self.method)

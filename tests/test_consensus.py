@@ -10,9 +10,10 @@ from scipy.cluster import hierarchy
 
 import coloc
 from coloc import boxes, images, methods
+from coloc.backbones.runner import Photo
 from coloc.datasets import sample
 from coloc.detections import Detections
-from coloc.methods.consensus import discovery, instances, regions
+from coloc.methods.consensus import discovery, fitting, instances, regions
 
 both = pytest.mark.parametrize("method", ["consensus-plus", "consensus"])
 
@@ -220,6 +221,19 @@ def test_a_shared_texture_is_not_an_object(method, tmp_path):
         0,
         statuses(result).count("unsure"),
     ]
+
+
+@both
+def test_an_object_that_rests_is_still_there(method, voc):
+    """A frame passes for empty where the object lies as in the frames that it is compared with."""
+    frames, cat = [], sample._cut_out(*sample.OUTLINES["cat"]).resize((150, 120))
+    for x in (20, 60, 100, 140, 180, 220, 260, 300):
+        frames.append(images.read(voc["car"][1].source).rgb.resize((480, 360)))
+        frames[-1].paste(cat, (x, 220), cat)
+    chosen = methods.get(method)
+    group = fitting.Sample(chosen, [Photo(frame) for frame in frames])
+    group.empty[[2, 5]] = True
+    assert group.kinds()[0].members.all()
 
 
 def test_a_camera_trap_finds_what_comes_and_goes(voc):

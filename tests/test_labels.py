@@ -223,7 +223,7 @@ def test_a_damaged_concept_is_named(first_format, tmp_path, change, message):
 def test_several_concepts_apply_together_at_their_own_patches(command, synthetic, tmp_path):
     for name in ("cat", "cup"):
         coloc.localize(paths(synthetic[name][:5]), fast=True).concept.save(tmp_path / name)
-    assert coloc.Concept.load(tmp_path / "cat").patches == 192
+    assert coloc.Concept.load(tmp_path / "cat").patches == 144
     new = paths(synthetic["cat"][5:] + synthetic["cup"][5:])
     assert (
         command(

@@ -50,7 +50,7 @@ def labelled(entries: Iterable[Entry]) -> list[Labelled]:
 
 
 def fit_and_predict(method: Method, entries: Sequence[Entry], **guidance: Any) -> tuple[Model, list[Detections]]:
-    group = group_of(entries)
+    group, method = group_of(entries), method.model_copy(update={"estimate": False})  # which no study reads
     return (model := method.fit_guided(group, Guidance(**guidance))), group.predict(model)
 
 

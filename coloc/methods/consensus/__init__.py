@@ -32,6 +32,7 @@ MARGIN = 0.25  # of that box's sides, around it in the crop
 CROP = 2 / 3  # the crop's patches, as a share of the image's
 FOREIGN = 0.8  # of a typical likeness, which a box needs outside its class's folder
 BY_MASS = 0.15  # the power of its mass by which a further instance is marked down
+Patches = Annotated[int, Field(ge=64, le=2500)]  # an image's area, in the backbone's patches
 
 
 @lru_cache(4)
@@ -43,7 +44,7 @@ class Consensus(Method):
     all_instances = guided = True
 
     backbone: Transformer = "dinov2"
-    patches: Annotated[int, Field(ge=64, le=2500)] = PATCHES  # an image's area, in the backbone's patches
+    patches: Patches = PATCHES
     sample: Annotated[int, Field(ge=2, le=10_000)] = 400  # the most images that a concept is fitted on
     salience: bool = True  # each of these switches is one ingredient, for ablations
     grow: bool = True
@@ -53,6 +54,7 @@ class Consensus(Method):
     join: bool = True
     second_look: bool = True
     motion: bool = True  # in a video, prefer what moves
+    estimate: bool = True  # with labels, try half of them on the other half. It changes no box
     masks: Literal["none", "edges", "sam"] = "none"
 
     def supervision(self) -> str:
@@ -111,18 +113,19 @@ class Consensus(Method):
         """With a mask for each box that counts."""
         from coloc.methods.consensus import outlines
 
-        view = self.described(photo)
-        maps = {name: self.score_map(category, view) for name, category in categories.items() if name in found.classes}
-        return outlines.add(photo, view, found, maps, self.masks == "sam")
+        return outlines.add(self, photo, found, categories)
 
-    def instances(self, scores: np.ndarray, view: View) -> tuple[np.ndarray, list[instances.Instance]]:
-        """The refined score map, and its instances."""
-        fine = instances.refine(scores, view.features["colours"], self.sharpen)
-        cut = instances.CUT if self.split else 0
-        return fine, instances.find(fine, view.grid, view.features["affinity"], cut, self.join)
+    def instances(self, category: Category, view: View) -> tuple[np.ndarray, list[instances.Instance]]:
+        """The refined score map, and its instances. A view keeps the latest, since a fit and then its boxes ask."""
+        if (latest := view.latest) is None or latest[0] is not category.weights:
+            fine = instances.refine(self.score_map(category, view), view.features["colours"], self.sharpen)
+            cut = instances.CUT if self.split else 0
+            found = instances.find(fine, view.grid, view.features["affinity"], cut, self.join)
+            view.latest = latest = category.weights, fine, found
+        return latest[1:]
 
     def locate(self, category: Category, view: View) -> Located:
-        found = self.instances(self.score_map(category, view), view)[1]
+        found = self.instances(category, view)[1]
         corners, patches, masses = map(np.array, zip(*found, strict=True))
         strengths = (masses / max(masses[0], 1e-30)) ** BY_MASS
         return Located(corners, strengths, view.embed(patches, category.centre), *np.ones((2, len(found))))
@@ -142,12 +145,14 @@ class Consensus(Method):
         merits = unit(view.regions.means - category.centre) @ category.prototype * view.regions.wholeness
         return boxes.fractions(boxes.around(view.regions.masks[merits.argmax()].reshape(view.grid)), view.grid)
 
+    def crop(self, photo: Photo, window: np.ndarray, share: float) -> View:
+        """A window of an image, in a share of the usual patches."""
+        return View(next(photo.windows(transformer(self.backbone, round(share * self.patches)), [window])))
+
     def look_again(self, category: Category, photo: Photo, box: np.ndarray) -> np.ndarray:
         """A small box is a patch or two across, so it is found again in a crop."""
-        window = boxes.widened(box, MARGIN)
-        view = View(next(photo.windows(transformer(self.backbone, round(CROP * self.patches)), [window])))
-        found = self.instances(category.score_map(view), view)[1]
-        return boxes.from_window(found[0].box, window)
+        view = self.crop(photo, window := boxes.widened(box, MARGIN), CROP)
+        return boxes.from_window(self.instances(category, view)[1][0].box, window)
 
     def detect(self, category: Category, photo: Photo, foreign: bool = False) -> Detections:
         """The best box scores its likeness to the concept. Further ones that pass are marked down by their mass.

@@ -187,8 +187,9 @@ def fit(method: Consensus, group: Group, guidance: Guidance) -> Fitted:
         )
         if course.positives:
             category, counts = method.tune(group, course.concept(method).category, course)
-            went_on = counts is None and course.folds()
-            fitted.notes[name] = "It went on from the earlier fit." if went_on else _estimate(counts)
+            if method.estimate:
+                went_on = counts is None and course.folds()
+                fitted.notes[name] = "It went on from the earlier fit." if went_on else _estimate(counts)
         elif photos:
             negatives = [method.described(lesson.photo) for lesson in lessons if not len(lesson.boxes)]
             category = _unlabelled(fitted, name, Sample(method, photos, negatives), guidance).category

@@ -24,6 +24,7 @@ COVERED = 0.7  # the score from which a patch belongs to an earlier concept, and
 STANDS_OUT = 0.85  # the `blending` under which an image's most salient region is an object by itself
 MATCHED = 0.25  # the share of the negatives that must have a match for a region. Less trusts them to be clean
 ALARMS = 0.3  # the share of the negatives that a concept may be found in, before the runner-up takes its place
+STANDING = 0.75  # of the usual peak score, from which a frame without change holds the object. Lower takes a parked car
 EXAMINED = 60  # images on which the group's verdict rests. More only cost time
 
 
@@ -104,7 +105,7 @@ class Sample:
         category = self.method.examine(Category(weights, offset, generic, 0 * generic), views[:EXAMINED])
         located = each(partial(self.method.locate, category), self.views)
         embeddings = np.array([one.embeddings[0] for one in located])
-        judged = presence.judge(embeddings, among, self.empty & ~among if rivals is None else rivals)
+        judged = presence.judge(embeddings, among, self._vacant(category, among) if rivals is None else rivals)
         category = replace(
             category,
             prototype=embeddings[judged.members].mean(0),
@@ -114,6 +115,13 @@ class Sample:
             members=frozenset(self.photos[i].digest for i in np.flatnonzero(judged.members).tolist()),
         )
         return Kind(category, judged.members, embeddings, np.array([one.boxes[0] for one in located]))
+
+    def _vacant(self, category: Category, among: np.ndarray) -> np.ndarray:
+        """The frames in which nothing changes, less those in which the object merely stands still."""
+        if not (unchanged := self.empty & ~among).any():
+            return unchanged
+        peaks = np.array(each(lambda view: category.score_map(view).max(), self.views))
+        return unchanged & (peaks < STANDING * np.median(peaks[among]))
 
     def kinds(self) -> list[Kind]:
         """The kinds of object in the sample, commonest first. Usually there is one."""

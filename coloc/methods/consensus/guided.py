@@ -115,7 +115,7 @@ def _steered(
 
     negatives = [np.zeros(np.prod(view.grid), bool) for view in sample.negatives]
     weights, offset = discovery.discriminant(
-        labelled + sample.negatives, [*map(taught, masks, labelled), *negatives], RIDGE
+        labelled + sample.negatives, [*map(taught, masks, labelled, strict=True), *negatives], RIDGE
     )
 
     def weighed(i: int) -> tuple[Regions, np.ndarray]:
@@ -194,12 +194,14 @@ class Course:
 
     def held_out(self, method: Consensus, heads: Sequence[Tuned | None]) -> np.ndarray | None:
         """The right boxes, all found boxes and the objects, in each half of the labels as the other half finds them."""
+        if not (method.estimate and (folds := self.folds())):
+            return None
         counts = np.zeros(3, int)
-        for (course, lessons), head in zip(folds := self.folds(), heads, strict=False):
+        for (course, lessons), head in zip(folds, heads, strict=True):
             category = replace(course.concept(method).category, tuned=head)
             for lesson, found in zip(
                 lessons, each(lambda one, c=category: method.detect(c, one.photo), lessons), strict=True
             ):
                 outcomes = lesson.matches(found.having("found").fractions)
                 counts += [(outcomes > 0).sum(), (outcomes >= 0).sum(), len(lesson.objects)]
-        return counts if folds else None
+        return counts

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -14,12 +15,19 @@ from coloc.detections import TRUSTED, Detections
 from coloc.grids import unit
 from coloc.jit import kernel
 from coloc.mask import Mask
+from coloc.methods.base import WHOLE
 from coloc.methods.consensus import instances
+from coloc.methods.consensus.concept import Category
 from coloc.methods.consensus.views import View
+
+if TYPE_CHECKING:
+    from coloc.methods.consensus import Consensus
 
 AREA = 750_000  # pixels at which edges are placed; a larger image's masks are interpolated from there
 SIDE = 120  # cells along a box in which colours are weighed. More find thinner things, in more time
 MARGIN = 0.28  # of a box's sides, around it, from which the background's colours are learnt
+CROP = 0.36  # the patches of a crop around the best box, as a share of the image's. More are finer, and slower
+CLOSE = 0.02  # of the box's sides, around it in that crop. More makes its patches coarser
 SLACK = 0.02  # of its sides, by which a mask may leave its box
 EVIDENCE = {  # the weights of a patch's log-odds of lying on the object
     "score": 7.0,  # the concept's, over the image's peak
@@ -27,7 +35,7 @@ EVIDENCE = {  # the weights of a patch's log-odds of lying on the object
     "motion": 2.0,
     "constant": -5.5,
 }
-RIM, SURE = 1.0, 2.0  # the most log-odds that patches alone give at the rim, and those under which they are background
+RIM, SURE = 1.5, 2.0  # the most log-odds that patches alone give at the rim, and those under which they are background
 BLEED, CORE = 2.2, 0.9  # the patches in from the rim at which the core starts, or at most this share of the way in
 BY_DEPTH, BY_PATHS, BY_COLOUR, BY_NEIGHBOURS = 1.0, 1.5, 3.0, 4.0  # the weights of the signs in `_refined`
 COLOUR, BINS = 36.0, 12  # the difference of RGB at which a neighbour counts a quarter; levels of a histogram's channel
@@ -37,6 +45,7 @@ ROUNDS = 3
 FEW = 3.0  # patches across, under which a box's own shape says more than its patches do
 EDGE = 1.7  # of a cell: how far an edge may move when it is placed among the pixels
 FULL = 0.85  # the quantile of a user's box that scores in full. Higher keeps only a face; lower lets the background in
+SAM_MARGIN = 0.6  # of the sides of all the boxes, around them in what SAM sees
 SAM_LEAST = 0.4  # the overlap with our own mask under which SAM is taken to have found something else
 
 
@@ -64,12 +73,6 @@ def _planes(rgb: Image.Image) -> np.ndarray:
     return np.ascontiguousarray(np.asarray(rgb).transpose(2, 0, 1), np.float32) / np.float32(COLOUR)
 
 
-def _resampled(values: np.ndarray, size: tuple[int, int], window: np.ndarray | None = None) -> np.ndarray:
-    """A window of an (h, w) map, in fractions, brought to `size`."""
-    box = None if window is None else tuple(window.clip(0, 1) * np.tile(values.shape[::-1], 2))
-    return np.asarray(Image.fromarray(values.astype(np.float32)).resize(size, Image.Resampling.BILINEAR, box))
-
-
 def _patch_odds(view: View, box: np.ndarray, scores: np.ndarray | None, tokens: np.ndarray) -> np.ndarray:
     """The (h, w) log-odds that each patch lies on the object in a box. `tokens` are centred and of unit length."""
     sides = box[2:] - box[:2]
@@ -82,6 +85,8 @@ def _patch_odds(view: View, box: np.ndarray, scores: np.ndarray | None, tokens: 
     if scores is None:  # a user's box, and no concept: its core is what is least like its surroundings
         unlike = 1 - (tokens @ tokens[around * (1 - within) > 0.5].T).max(1, initial=0)
         scores = unlike / (np.quantile(unlike[within >= within.max() / 2], FULL) + 1e-6)
+    else:
+        scores = instances.relative(scores)
     signs["score"] = relative = scores.ravel().clip(0, 1.2)
     core = within * relative**4
     rest = around * (1 - relative.clip(0, 1)) ** 2 * (1.2 - within)
@@ -139,35 +144,40 @@ def _refined(odds: np.ndarray, small: Image.Image, allowed: np.ndarray, patch: f
     return chance
 
 
-def _chances(rgb: Image.Image, view: View, box: np.ndarray, odds: np.ndarray, window: np.ndarray) -> np.ndarray:
-    """The probability of the object, on a grid over a window around its box."""
+def _sampled(values: np.ndarray, seen: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """An (h, w) map of the window `seen`, on the grid of x and y. All three are in fractions of the image."""
+    rows = (y - seen[1]) / (seen[3] - seen[1]) * values.shape[0] - 0.5
+    columns = (x - seen[0]) / (seen[2] - seen[0]) * values.shape[1] - 0.5
+    return ndimage.map_coordinates(values, np.meshgrid(rows, columns, indexing="ij"), order=1, mode="nearest")
+
+
+def _centres(window: np.ndarray, size: tuple[int, ...]) -> list[np.ndarray]:
+    """The x and the y of the cells of a grid over a window."""
+    return [window[k] + (np.arange(size[k]) + 0.5) / size[k] * (window[k + 2] - window[k]) for k in (0, 1)]
+
+
+def _chances(rgb: Image.Image, box: np.ndarray, odds: np.ndarray, seen: np.ndarray, window: np.ndarray) -> np.ndarray:
+    """The probability of the object, on a grid over a window around its box. The patches' `odds` cover `seen`."""
     pixels = (window[2:] - window[:2]) * rgb.size
     size = tuple(np.maximum(pixels * min(1, SIDE / np.sqrt(pixels.prod())), 4).astype(int).tolist())
     small = rgb.resize(size, Image.Resampling.BOX, tuple(window * np.tile(rgb.size, 2)))
-    x, y = (
-        np.abs(
-            (window[k] + (np.arange(size[k]) + 0.5) / size[k] * (window[k + 2] - window[k]) - box[k])
-            / (box[k + 2] - box[k])
-            * 2
-            - 1
-        )
-        for k in (0, 1)
-    )
-    by_patches = min(float(boxes.area(box) * np.prod(view.grid)) / FEW**2, 1)
-    odds = by_patches * _resampled(odds, size, window) + (1 - by_patches) * 4 * (0.9 - x**2 - y[:, None] ** 2)
-    patch = size[0] / (window[2] - window[0]) / view.grid[1]
+    centres = _centres(window, size)
+    x, y = (np.abs((centres[k] - box[k]) / (box[k + 2] - box[k]) * 2 - 1) for k in (0, 1))
+    by_patches = min(float(boxes.area(box) / boxes.area(seen) * odds.size) / FEW**2, 1)
+    patch = size[0] / (window[2] - window[0]) * (seen[2] - seen[0]) / odds.shape[1]
+    odds = by_patches * _sampled(odds, seen, *centres) + (1 - by_patches) * 4 * (0.9 - x**2 - y[:, None] ** 2)
     return _refined(odds, small, (x < 1 + 2 * SLACK) & (y[:, None] < 1 + 2 * SLACK), patch)
 
 
-def _by_sam(logits: np.ndarray, ours: np.ndarray, window: np.ndarray) -> np.ndarray:
+def _by_sam(logits: np.ndarray, seen: np.ndarray, ours: np.ndarray, window: np.ndarray) -> np.ndarray:
     """Of SAM's three masks, the one that agrees best with ours."""
-    theirs = np.array([_resampled(one, ours.shape[::-1], window) for one in logits])
+    theirs = np.array([_sampled(one, seen, *_centres(window, ours.shape[::-1])) for one in logits])
     overlaps = ((theirs > 0) & (ours > 0.5)).sum((1, 2)) / (((theirs > 0) | (ours > 0.5)).sum((1, 2)) + 1)
     chance = expit(theirs[overlaps.argmax()])
     return chance if overlaps.max() > SAM_LEAST else ours
 
 
-def add(photo: Photo, view: View, found: Detections, maps: Mapping[str, np.ndarray], sam: bool) -> Detections:
+def add(method: Consensus, photo: Photo, found: Detections, categories: Mapping[str, Category]) -> Detections:
     """Give masks to the boxes that count, or else to the first. A pixel goes to the one that is surest of it."""
     rows = [
         k
@@ -176,23 +186,34 @@ def add(photo: Photo, view: View, found: Detections, maps: Mapping[str, np.ndarr
     ]
     if not rows:
         return found
-    rgb, corners = images.read(photo.source, AREA / 2).rgb, found.fractions.clip(0, 1)
-    tokens = unit(view.tokens - view.tokens.mean(0) / 2)
-    relative = {name: instances.relative(scores) for name, scores in maps.items()}
-    if sam:
+    view, rgb, corners = method.described(photo), images.read(photo.source, AREA / 2).rgb, found.fractions.clip(0, 1)
+    centre, whole = view.mean / 2, np.tile(rgb.size, 2)
+    tokens = unit(view.tokens - centre)
+
+    def patch_odds(k: int) -> tuple[np.ndarray, np.ndarray]:
+        """And the window that they cover. The best box is looked at in a crop, if that has finer patches."""
+        category, close = categories.get(found.classes[k]), boxes.widened(corners[k], CLOSE)
+        if category and not k and boxes.area(close) < CROP:
+            crop = method.crop(photo, close, CROP)
+            box = boxes.within(corners[:1], close)[0][0]
+            return _patch_odds(crop, box, category.score_map(crop), unit(crop.tokens - centre)), close
+        return _patch_odds(view, corners[k], method.score_map(category, view) if category else None, tokens), WHOLE
+
+    if method.masks == "sam":
         from coloc.methods.consensus.sam import logits
 
-        proposed = dict(zip(rows, logits(rgb, corners[rows], photo.runner.device), strict=True))
+        scene = boxes.widened(boxes.enclose(corners[rows]), SAM_MARGIN)
+        proposed = dict(zip(rows, logits(rgb, scene, corners[rows], photo.runner.device), strict=True))
     pieces = {}
     for k in rows:
-        box, whole = corners[k], np.tile(rgb.size, 2)
-        loose = boxes.widened(box, MARGIN) * whole
+        loose = boxes.widened(corners[k], MARGIN) * whole
         cut = np.r_[np.floor(loose[:2]), np.ceil(loose[2:])].astype(int)
-        chance = _chances(rgb, view, box, _patch_odds(view, box, relative.get(found.classes[k]), tokens), cut / whole)
-        chance = _by_sam(proposed[k], chance, cut / whole) if sam else chance
+        chance = _chances(rgb, corners[k], *patch_odds(k), cut / whole)
+        chance = _by_sam(proposed[k], scene, chance, cut / whole) if method.masks == "sam" else chance
         crop = rgb.crop(tuple(cut.tolist()))
         step = max(1, round(crop.width / chance.shape[1] * EDGE))
-        pieces[k] = cut / whole, _smoothed(_resampled(chance, crop.size), _planes(crop), 1, step)
+        enlarged = np.asarray(Image.fromarray(chance.astype(np.float32)).resize(crop.size, Image.Resampling.BILINEAR))
+        pieces[k] = cut / whole, _smoothed(enlarged, _planes(crop), 1, step)
     masks = found.masks.copy()
     for k, mask in _exclusive(pieces, found).items():
         masks[k] = mask

@@ -14,10 +14,8 @@ from coloc.methods.consensus.views import View
 PRESENT = 0.52  # an image holds the object if it scores this share of the members' median. Higher drops odd views
 OUTLYING = 3  # deviations below the median from which it is unsure. Fewer catch more near kinds, and more members
 LEAST_GAP = 0.25  # the share of the median by which it must also fall short, since near-copies hardly deviate
-UNRELATED, BY_CHANCE = (
-    0.25,
-    0.15,
-)  # how well the cores of unrelated photos agree, and more over the root of their number
+UNRELATED = 0.25  # how well the cores of unrelated photos agree
+BY_CHANCE = 0.15  # and how much better, over the root of their number
 BLENDS = 1.1  # the `blending` from which a thing is no object. Lower doubts furniture, and higher passes landscapes
 FILLS, SAMENESS = 0.7, 0.78  # of the frame; the length of the mean unit token. Lower takes a screen for a texture
 INSIDE = 0.6  # of a score map's peak

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from coloc import boxes
 from coloc.backbones import devices, weights
 from coloc.errors import ColocError
 
@@ -32,12 +33,13 @@ def _model(device: str) -> Any:
     return transformers.Sam2Model.from_pretrained(folder, config=config).eval().to(device)
 
 
-def logits(rgb: Image.Image, corners: np.ndarray, device: str = "auto") -> np.ndarray:
-    """For each of k boxes in fractions, three masks as logits over the whole image: (k, 3, SIDE / 4, SIDE / 4)."""
+def logits(rgb: Image.Image, window: np.ndarray, corners: np.ndarray, device: str = "auto") -> np.ndarray:
+    """For each of k boxes in fractions, three masks as logits over a window: (k, 3, SIDE / 4, SIDE / 4)."""
     devices.one_thread()
     with _loading:
         model = _model(device := devices.accelerator(device) or "cpu")
-    x = devices.normalized([np.array(rgb.resize((SIDE, SIDE), Image.Resampling.BILINEAR))], device)
+    pixels = rgb.resize((SIDE, SIDE), Image.Resampling.BILINEAR, tuple(window * np.tile(rgb.size, 2)))
+    x, corners = devices.normalized([np.array(pixels)], device), boxes.within(corners, window)[0]
     with torch.inference_mode(), devices.bfloat16():
         seen = model.get_image_embeddings(x)
         prompts = torch.tensor(corners * SIDE, dtype=torch.float32, device=device).split(PROMPTS)

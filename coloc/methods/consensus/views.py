@@ -1,12 +1,13 @@
 """An image as Consensus sees it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from coloc.backbones.cache import Features
 from coloc.grids import cells, floats, resize, unit
+from coloc.methods.consensus.instances import Instance
 from coloc.methods.consensus.regions import Regions, propose
 
 LAYOUT = 24  # cells along each side of an image's colours in small
@@ -20,7 +21,7 @@ class View:
     features: Features
     motion: np.ndarray | None = None  # in a video: for each cell of `colours`, from 0 to 1
     votes: tuple[np.ndarray, np.ndarray] | None = None  # a head's: each patch's objectness and box
-    _regions: Regions | None = field(default=None, repr=False)
+    latest: tuple[np.ndarray, np.ndarray, list[Instance]] | None = None  # a discriminant, its map and its instances
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -31,11 +32,9 @@ class View:
         """(patches, d)"""
         return cells(self.features["tokens"])
 
-    @property
+    @cached_property
     def regions(self) -> Regions:
-        if self._regions is None:  # `cached_property` would make the threads take turns
-            self._regions = propose(self.features["tokens"], self.features["attention"])
-        return self._regions
+        return propose(self.features["tokens"], self.features["attention"])
 
     @cached_property
     def mean(self) -> np.ndarray:

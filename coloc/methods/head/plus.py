@@ -11,7 +11,7 @@ import numpy as np
 from coloc.backbones.runner import Photo
 from coloc.detections import Detections
 from coloc.methods.base import Group
-from coloc.methods.consensus import Consensus, presence
+from coloc.methods.consensus import Consensus, Patches, presence
 from coloc.methods.consensus.concept import Category, Located
 from coloc.methods.consensus.guided import Course
 from coloc.methods.consensus.regions import Regions
@@ -30,6 +30,7 @@ TINY = 0.05  # of the image's side: the size of the objects that `tiles` looks f
 
 class ConsensusPlus(Consensus):
     backbone: Literal["dinov2"] = "dinov2"
+    patches: Patches = 336  # fewer than Consensus's, which pays for the head's time
     head: Literal["all", "held-out"] = "all"  # the second saw no image of five of VOC's classes
     vote: bool = True  # in each group, on whether to trust the head
     fuse: bool = True  # let Consensus's own boxes support the head's, and place their edges
@@ -70,10 +71,9 @@ class ConsensusPlus(Consensus):
     def locate(self, category: Category, view: View) -> Located:
         if not category.strength:
             return super().locate(category, view)
-        fine, found = self.instances(scores := self.score_map(category, view), view)
-        return fusion.locate(
-            category, view, fine, np.array([one.box for one in found] if self.fuse else [np.zeros(4)]), scores
-        )
+        fine, found = self.instances(category, view)
+        own = np.array([one.box for one in found] if self.fuse else [np.zeros(4)])
+        return fusion.locate(category, view, fine, own, self.score_map(category, view))
 
     def examine(self, category: Category, views: Sequence[View]) -> Category:
         """The head is used where it knows the thing, and its boxes agree with each other as well as Consensus's do."""

@@ -41,10 +41,7 @@ GUESSED = 80  # steps on boxes that no user gave
 EXPECTED = {"head": 0.78, "shared": 0.45, "unsure": 0.05}  # the average precision of a concept, before its labels tell
 PRIOR = 3  # as how many images that expectation counts
 RIVAL = ((1, 5, 20), (0.35, 0.55, 0.7))  # the average precision to expect of a tuned head, by the number of images
-BY_TILES = {
-    "head": 0.15,
-    "other": 0.6,
-}  # what it gains on small objects, over a concept with the shipped head or without
+BY_TILES = {"head": 0.15, "other": 0.6}  # its gain on small objects, over a concept with the shipped head or without
 LEAD = (-0.2, 0.25)  # by how much it must be expected to lead for none of the trust, and for all
 
 
