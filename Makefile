@@ -17,7 +17,7 @@ test: setup .venv/readers/.ready
 	$(RUN) ruff check
 	$(RUN) ruff format --check
 	$(RUN) mypy
-	$(RUN) pytest
+	$(RUN) pytest --numprocesses=2 --dist=loadfile
 
 benchmark: setup
 	$(RUN) benchmarks $(ARGS)

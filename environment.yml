@@ -29,6 +29,7 @@ dependencies:
       - pycocotools==2.0.11
       - pydantic==2.14.4
       - pytest==9.2.0
+      - pytest-xdist==3.9.0
       - requests==2.34.2
       - ruamel.yaml==0.19.1
       - ruff==0.17.8

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from benchmarks.harness import Rows, folder_of, localize, process, seconds, voc
 from coloc.backbones import devices
-from coloc.backbones.networks import NETWORKS, PATCHES
+from coloc.backbones.networks import NETWORKS
+from coloc.methods.head.plus import ConsensusPlus
 
 IMAGES = 300
 OURS = {"consensus-plus": [], "consensus-plus-fast": ["--fast"], "consensus": ["--method", "consensus"]}
@@ -60,6 +61,6 @@ def against_peers(peers: Mapping[str, str] | None = None) -> Rows:
             "times the default's": round(value / each["consensus-plus"], 2),
         }
     _plot(each, corloc)
-    tokens, width, top = PATCHES + 5, 384, peak()
+    tokens, width, top = ConsensusPlus().patches + 5, 384, peak()
     operations = 12 * (24 * tokens * width**2 + 4 * tokens**2 * width) / each["consensus-plus"]
     yield {"run": f"{operations / 1e9:.0f} GOP/s: {operations / top:.0%} of a matrix product's {top / 1e9:.0f}"}

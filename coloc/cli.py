@@ -187,7 +187,7 @@ def _localize_options(command: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace earlier output; your edits are moved aside")
 
     add = command.add_argument_group("how to run").add_argument
-    add("--fast", **flag, help="half the time")
+    add("--fast", **flag, help="about half the time")
     add("--precise", **flag, help="look for small objects too; slower")
     add("--device", help="cpu, cuda, mps, ... (default: a GPU if one works)")
     add("--precision", choices=("auto", "int8", "float16", "float32"), help="of the networks (default: auto)")

@@ -24,11 +24,12 @@ from pipeline import demo
 os.environ["COLOC_OFFLINE"] = "1"
 ROOT = Path(__file__).parents[1]
 NAMES = ["a/same.png", "b/same.png", "b/same.JPG", "=1+1, x.bmp", "猫 <img src=x onerror=alert(1)>&.webp", "c.heic"]
-DATA = os.environ.pop("COLOC_DATA", "")  # tests ask for it by name, through `real`
+DATA = os.environ.get("COLOC_DATA", "")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def scratch_cache(tmp_path_factory):
+def own_environment(tmp_path_factory):
+    os.environ.pop("COLOC_DATA", None)  # tests ask for it by name, through `real`
     os.environ["COLOC_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 

@@ -94,18 +94,21 @@ def test_of_three_kinds_only_one_is_found(synthetic):
 
 
 def test_steering_between_two_common_things(synthetic):
-    """The head may leave out the cup's saucer. Only an example can say that it belongs."""
+    """The head may leave out the cup's saucer. Only an example on which it does so can say that it belongs."""
+
+    def overlaps(result, entries):
+        pairs = zip(result.detections, entries, strict=True)
+        return np.array([boxes.iou(found.boxes[0], entry.labels.boxes[0]) for found, entry in pairs])
 
     def lies_on(result, entries):
-        pairs = zip(result.detections, entries, strict=True)
-        return all(boxes.iou(found.boxes[0], entry.labels.boxes[0]) > 0.3 for found, entry in pairs)
+        return overlaps(result, entries).min() > 0.3
 
     cats, cups = scenes("cat", "cup")
     for wanted, other in ((cats, "cup"), (cups, "cat")):
-        for one in wanted[:3]:
-            example = one.source, one.labels.boxes[0]
+        assert lies_on(unguided := coloc.localize(paths(cats), without=paths(synthetic[other])), wanted)
+        for worst in np.argsort(overlaps(unguided, wanted))[:3]:
+            example = wanted[worst].source, wanted[worst].labels.boxes[0]
             assert corloc(coloc.localize(paths(cats), example=example).detections, wanted) == 100
-        assert lies_on(coloc.localize(paths(cats), without=paths(synthetic[other])), wanted)
     picks = [coloc.localize(paths(cats), pick=pick) for pick in (1, 2)]
     assert sorted((lies_on(one, cats), lies_on(one, cups)) for one in picks) == [(False, True), (True, False)]
 

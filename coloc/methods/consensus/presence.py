@@ -12,7 +12,7 @@ from coloc.grids import floats, unit
 from coloc.methods.consensus.views import View
 
 PRESENT = 0.52  # an image holds the object if it scores this share of the members' median. Higher drops odd views
-OUTLYING = 3  # deviations below the median from which it is unsure. Fewer catch more near kinds, and more members
+OUTLYING = 2.6  # deviations below the median from which it is unsure. Fewer catch more near kinds, and more members
 LEAST_GAP = 0.25  # the share of the median by which it must also fall short, since near-copies hardly deviate
 UNRELATED = 0.25  # how well the cores of unrelated photos agree
 BY_CHANCE = 0.15  # and how much better, over the root of their number
