@@ -6,12 +6,13 @@ import av
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import exported, statuses
+from conftest import corloc, exported, statuses
 
 import coloc
-from coloc import boxes, images, inputs
+from coloc import boxes, images, inputs, methods
 from coloc.datasets import sample
-from coloc.methods.consensus import motion
+from coloc.methods.base import Group
+from coloc.methods.consensus import motion, scenes
 
 TIMES = np.arange(40) / 10
 
@@ -52,6 +53,18 @@ def test_motion_counts_only_while_the_camera_stands(tmp_path, pan):
         frame_at(0.2 * i)[0].crop((pan * i, 0, 460 + pan * i, 320)).save(tmp_path / f"{i}.png")
     moving = motion.saliency(images.Frame(tmp_path / "0.png", "clip", 0, tmp_path / "1.png"), (32, 46))
     assert moving is None if pan else moving[21:29, 3:13].mean() > 5 * moving[:18, 30:].mean()
+
+
+def test_scenery_that_seems_to_change_does_not_lead_in_a_video(synthetic, monkeypatch):
+    """A slow pan passes for a fixed camera, before which all changes but the thing that it follows."""
+
+    def top_edge(views, _):
+        return [1.0 * (np.indices(view.grid)[0] < 3) for view in views]
+
+    entries = synthetic["cat"]
+    group = Group([images.Frame(entry.source, "clip", time, None) for time, entry in enumerate(entries)])
+    monkeypatch.setattr(scenes, "changes", top_edge)
+    assert corloc(group.predict(methods.get("consensus-plus").fit(group)), entries) == 100
 
 
 def test_a_variable_frame_rate(tmp_path):

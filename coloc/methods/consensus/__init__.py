@@ -54,7 +54,7 @@ class Consensus(Method):
     join: bool = True
     second_look: bool = True
     motion: bool = True  # in a video, prefer what moves
-    estimate: bool = True  # with labels, try half of them on the other half. It changes no box
+    estimate: bool = Field(default=True, exclude=True)  # try half of the labels on the other half. It changes no box
     masks: Literal["none", "edges", "sam"] = "none"
 
     def supervision(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from coloc import boxes
 from coloc.backbones.runner import Photo
 from coloc.grids import resize, unit
+from coloc.images import Frame
 from coloc.methods.base import Group
 from coloc.methods.consensus import discovery, instances, kinds, presence, scenes
 from coloc.methods.consensus.concept import Category
@@ -71,6 +72,8 @@ class Sample:
         self.empty = np.array([change is not None and not change.any() for change in changes])
         if self.empty.all():
             self.empty, changes = ~self.everyone, [None] * len(changes)
+        if method.motion:  # a video has its optical flow, which does not take a slow pan for a change
+            changes = [None if isinstance(p.source, Frame) else c for p, c in zip(photos, changes, strict=True)]
         self.regions, self.priors = map(list, zip(*each(partial(_weighed, logo), self.views, changes), strict=True))
         if self.negatives:
             self._hold_back_negatives()
