@@ -11,7 +11,8 @@ dependencies:
       - cvxpy==1.10.0
       - distributed==2027.1.0
       - dvc==3.68.0
-      - huggingface-hub==2.9.0
+      - httpcore2==2.18.5  # see pyproject.toml
+      - huggingface-hub==2.10.0
       - imagecodecs==2027.1.1
       - ipykernel==7.4.0
       - jinja2==3.1.6
@@ -32,13 +33,13 @@ dependencies:
       - pytest-xdist==3.9.0
       - requests==2.34.2
       - ruamel.yaml==0.19.1
-      - ruff==0.17.8
+      - ruff==0.17.9
       - safetensors==0.8.0
       - scikit-image==0.26.0
       - scipy==1.18.1
       - tabulate==0.10.0
       - threadpoolctl==3.8.0
-      - tifffile==2027.1.1
+      - tifffile==2027.1.6
       - timm==1.1.0
       - torch==2.16.0
       - torchvision==0.29.2
