@@ -8,7 +8,7 @@ RUN := .venv/bin/python -m
 .PHONY: demo lab papers repro tables test benchmark constants setup
 
 demo papers repro tables: setup
-	$(RUN) pipeline $@
+	$(RUN) pipeline $@ $(ARGS)
 
 lab: setup
 	$(RUN) jupyterlab notebooks/summary.ipynb --ServerApp.root_dir=. $(ARGS)
