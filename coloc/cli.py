@@ -231,10 +231,16 @@ def parser() -> argparse.ArgumentParser:
     return main
 
 
+def _skip_last_collection() -> None:
+    """It is slow, and frees nothing that exiting does not."""
+    if "triton" not in sys.modules:  # torchvision loads it, and it reports uncollected objects as leaks
+        gc.freeze()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     gc.set_threshold(200_000)  # importing torch makes that many objects; sweeping them again and again is slow
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     logging.getLogger("huggingface_hub").disabled = True
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleared away
     try:

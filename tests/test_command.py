@@ -88,6 +88,15 @@ def test_solve_obeys_ctrl_c(tmp_path):
         signal.signal(signal.SIGINT, inherited)
 
 
+def test_a_run_through_torchvision_ends_quietly(photos, tmp_path):
+    arguments = ["localize", photos / "cup.png", "--method", "ddt", "-o", tmp_path / "b.csv"]
+    coloc.localize(photos / "cup.png", "scda")  # a download would show its progress
+    done = subprocess.run(
+        [Path(sys.executable).with_name("coloc"), *arguments, "--no-cache"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_nothing_is_overwritten_unasked(command, photos, tmp_path):
     (tmp_path / "boxes.csv").write_text("mine")
     (tmp_path / "labels").mkdir()
