@@ -1,6 +1,5 @@
 """The stage that runs a notebook through papermill, with its parameters from params.yaml; and `make tables`."""
 
-import json
 import os
 import re
 import sys
@@ -13,7 +12,7 @@ from typing import Any
 import nbformat
 
 from coloc.files import staged
-from pipeline import params, store
+from pipeline import params
 
 TABLES = {  # notebook: its table
     "asoc": "asoc-1",
@@ -28,12 +27,6 @@ TABLES = {  # notebook: its table
 ON_THEIR_OWN_DATA = ("od100", "youtube", "pascal-coseg", "icoseg", "davis")
 WIDGET = "application/vnd.jupyter.widget-view+json"
 SEARCH = {"solver", "steps_per_image", "seeds"}  # a MEWC variant that changes only these searches the default graph
-
-
-def _studied_patches() -> dict[str, int]:
-    """The studies with labels take an hour. Until they are run again, they are shown with the patches that they had."""
-    stored = [json.loads(file.read_bytes()) for file in sorted(store.COMMITTED.glob("studies/labels/*/about.json"))]
-    return {"patches": stored[0]["request"]["settings"]["patches"]} if stored else {}
 
 
 def parameters(notebook: str) -> dict[str, Any]:
@@ -55,7 +48,7 @@ def parameters(notebook: str) -> dict[str, Any]:
         "mewc-solvers": {name: changes for name, changes in mewc.items() if set(changes) <= SEARCH},
         "mewc-graphs": {name: changes for name, changes in mewc.items() if not changes or set(changes) - SEARCH},
         "consensus": named("mewc-vgg16") | chosen.of("plus", "consensus", "detector", "external"),
-        "labels": {"consensus-plus": named("consensus-plus")["consensus-plus"] | _studied_patches()},
+        "labels": named("consensus-plus"),
         "summary": chosen.of(*params.FAMILIES, "external"),
     }[notebook]
     baseline = {} if notebook == "labels" else named("whole-image")

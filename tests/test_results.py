@@ -47,10 +47,8 @@ def test_the_shipped_constants_are_the_pipelines():
         assert np.linalg.norm(shipped - made) < 0.1 * np.linalg.norm(made), path.name
 
 
-def test_the_readme_names_each_table_that_earlier_code_made():
-    marked = {path.stem for path in ROOT.glob("results/tables/**/*.md") if "earlier code" in path.read_text()}
-    said = "".join(part for part in (ROOT / "README.md").read_text().split("\n- ")[1:] if "earlier code" in part)
-    assert marked == {*re.findall(r"results/tables/[\w/]*?(\w+)\.md", said)}
+def test_no_committed_run_was_made_by_earlier_code():
+    assert not [path for path in ROOT.glob("results/tables/**/*.md") if "earlier code" in path.read_text()]
 
 
 def test_a_missing_cell_is_empty():
