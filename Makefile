@@ -7,7 +7,10 @@ RUN := .venv/bin/python -m
 
 .PHONY: demo lab papers repro tables test benchmark constants setup
 
-demo papers repro tables: setup
+demo tables: setup
+	$(RUN) pipeline $@
+
+papers repro: setup
 	$(RUN) pipeline $@ $(ARGS)
 
 lab: setup
