@@ -11,7 +11,7 @@ BENCHMARKS = {
     "scale": scale.memory,  # first, since a child's peak memory starts at its parent's
     "latency": latency.against_peers,
     "features": features.every_feature,
-    "rows": features.rows,
+    "rows": scale.rows,
     "solvers": solvers.against_peers,
     "million": solvers.million_vertices,
     "width": width.every_method,
@@ -23,6 +23,7 @@ parser.add_argument(
     "--localizer", action="append", default=[], metavar="NAME[@CORLOC]=COMMAND", help="run as COMMAND FOLDER"
 )
 parser.add_argument("--sizes", type=int, nargs="+", default=features.SIZES, help="the numbers of images for `features`")
+parser.add_argument("--features", nargs="+", choices=features.FEATURES, default=features.FEATURES, help="to time")
 parser.add_argument(
     "--solver",
     action="append",
@@ -36,6 +37,6 @@ if unknown := set(args.names) - set(BENCHMARKS):
 data.main("voc07")
 for name in args.names or BENCHMARKS:
     peers = dict(text.split("=", 1) for text in {"latency": args.localizer, "solvers": args.solver}.get(name, []))
-    arguments = [tuple(args.sizes)] if name == "features" else [peers] if peers else []
+    arguments = [args.sizes, args.features] if name == "features" else [peers] if peers else []
     rows = BENCHMARKS[name](*arguments)  # type: ignore[operator]
     print(f"\n## {name}\n\n{pd.DataFrame(rows).to_markdown(index=False)}".replace(" nan ", "     "), flush=True)

@@ -1,94 +1,113 @@
-"""Each feature through the API and the command, and how exports grow with their rows."""
+"""Each feature through the API, the command and the pipeline."""
 
 import csv
+import sys
+from collections.abc import Sequence
+from itertools import cycle, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import av
 from PIL import Image
 
 import coloc
-from benchmarks.harness import Rows, folder_of, localize, seconds, voc
-from coloc.evaluate import evaluate
+from benchmarks.harness import Rows, folder_of, localize, project_for, seconds, stage, voc
 from pipeline import data
 
+FEATURES = ("plain", "gallery", "masks", "classes", "labels", "review", "video", "tiles")
 SIZES = (10, 500, 5000)
+UNCACHED = 500  # larger inputs take cached features, so that what a feature adds is not lost beside the network's time
+VARIANTS = {"plain": "consensus-plus", "masks": "consensus-plus-masks"}  # the pipeline's other features have one size
+OUTPUTS = {"gallery": "out", "review": "out", "masks": "out.json"}
 CLASSES = ("bird", "car", "cat", "dog", "person")
+LABELLED = 5
 
 
-def _labels(dataset: str, name: str, folder: Path, count: int) -> Path:
-    """A folder of `count` images, and beside it the labels of five of the class."""
-    entries = data.load(dataset).groups[name][:5]
-    others = [entry.source for entry in data.load(dataset).groups[name][5:]]
-    for i, source in enumerate([entry.source for entry in entries] + (others * count)[: count - 5]):
-        (folder / f"{i}.jpg").symlink_to(Path(str(source)).resolve())
-    with (path := folder.parent / "labels.csv").open("w") as file:
-        rows = [[f"{i}.jpg", *box] for i, entry in enumerate(entries) for box in entry.labels.boxes]
+def _link(folder: Path, paths: Sequence[Path], count: int) -> None:
+    """If the files are too few, they repeat."""
+    folder.mkdir(exist_ok=True)
+    for i, path in enumerate(islice(cycle(paths), count)):
+        (folder / f"{i}{path.suffix}").symlink_to(path.resolve())
+
+
+def _labelled(dataset: str, name: str, folder: Path, count: int) -> Path:
+    """Fill a folder with images of a class, and write the labels of the first few beside it."""
+    entries = data.load(dataset).groups[name][::-1]
+    paths = [Path(str(entry.source)) for entry in entries]
+    _link(folder, [*paths[:LABELLED], *islice(cycle(paths[LABELLED:]), count)], count)
+    rows = [[f"{i}.jpg", *box] for i, entry in enumerate(entries[:LABELLED]) for box in entry.labels.boxes]
+    with (path := folder.parents[1] / "labels.csv").open("w") as file:
         csv.writer(file).writerows([["image", "x0", "y0", "x1", "y1"], *rows])
     return path
 
 
-def _clip(folder: Path, count: int) -> None:
-    """That many seconds of DAVIS, at five frames a second."""
+def _clip(path: Path, duration: int) -> Path:
+    """So many seconds of a DAVIS sequence in a loop, at five frames a second."""
     frames = [entry.source.file for entry in data.load("davis").groups["car-shadow"]]  # type: ignore[union-attr]
-    pictures = [av.VideoFrame.from_image(Image.open(path)).reformat(format="yuv420p") for path in frames]
-    with av.open(folder / "clip.mp4", "w") as clip:
+    pictures = [av.VideoFrame.from_image(Image.open(file)).reformat(format="yuv420p") for file in frames]
+    with av.open(path, "w") as clip:
         stream = clip.add_stream(
             "mpeg4", rate=5, width=pictures[0].width, height=pictures[0].height, bit_rate=2_000_000
         )
-        for i in range(5 * count):
-            (frame := pictures[i % len(pictures)]).pts = i
+        for i, frame in enumerate(islice(cycle(pictures), 5 * duration)):
+            frame.pts = i
             clip.mux(stream.encode(frame))
         clip.mux(stream.encode())
+    return path
 
 
 def _prepared(feature: str, folder: Path, count: int) -> dict[str, Any]:
     """Fill a folder, and return the options."""
-    if feature.startswith("labels"):
-        return {"labels": _labels(*(("nwpu", "ship") if "tiles" in feature else ("voc07", "car")), folder, count)}
-    if feature == "video":
-        _clip(folder, count)
-        return {}
-    for name in CLASSES if feature == "classes" else [""]:
-        (folder / name).mkdir(exist_ok=True)
-        for path in voc(name)[: count // len(CLASSES)] if name else voc("car" if count <= 500 else None)[:count]:
-            (folder / name / path.name).symlink_to(path.resolve())
-    return {"classes": {"by_folder": True}, "masks": {"masks": True}}.get(feature, {})
+    match feature:
+        case "labels" | "review":
+            return {"labels": _labelled("voc07", "car", folder, count)}
+        case "tiles":
+            return {"labels": _labelled("nwpu", "ship", folder, count)}
+        case "classes":
+            for name in CLASSES:
+                _link(folder / name, voc(name), count // len(CLASSES))
+            return {"by_folder": True}
+        case "video":
+            duration = min(count, UNCACHED)
+            _link(folder, [_clip(folder.parents[1] / "clip.mp4", duration)], count // duration)
+        case _:
+            _link(folder, voc("car"), count)
+    return {"masks": True} if feature == "masks" else {}
 
 
-def every_feature(sizes: tuple[int, ...] = SIZES) -> Rows:
-    """Seconds with no cache, through the API, which leaves out loading, and through the command."""
+def _times(feature: str, folder: Path, count: int) -> list[float | None]:
+    """Through the API, the command and the pipeline."""
+    options, out = _prepared(feature, folder, count), OUTPUTS.get(feature, "out.csv")
+    flags = [f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}") for key, value in options.items()]
+    cached = count > UNCACHED
+
+    def api() -> None:
+        coloc.localize(folder, cache=cached, progress=False, **options).save(folder.parents[1] / f"api-{out}")
+
+    if feature == "review":  # the round after the first, which has filled the cache
+        (first := coloc.localize(folder, progress=False)).save(folder.parents[1] / out)
+        refit = seconds(lambda: first.refit(**options).save(folder.parents[1] / f"api-{out}"))
+        return [refit, localize(folder, "--again", *flags, out=out)[0], None]
+    if feature == "tiles" and count >= UNCACHED:  # seconds an image, and its crops are never cached
+        return [None, None if cached else localize(folder, "--no-cache", *flags)[0], None]
+    if cached:
+        coloc.localize(folder, progress=False, **options)
+    return [
+        seconds(api),
+        localize(folder, *flags, *([] if cached else ["--no-cache"]), out=out)[0],
+        stage(project_for(folder), VARIANTS[feature], cached) if feature in VARIANTS else None,
+    ]
+
+
+def every_feature(sizes: Sequence[int] = SIZES, features: Sequence[str] = FEATURES) -> Rows:
+    """Seconds. The API's leave out loading."""
     coloc.localize(voc("car")[:2], masks=True, cache=False)
-    for feature in ("plain", "gallery", "masks", "classes", "labels", "labels, tiles", "video"):
-        row, out = {"feature": feature}, {"gallery": "out", "masks": "out.json"}.get(feature, "out.csv")
+    for feature in features:
+        row = {"feature": feature}
         for count in sizes:
             with folder_of([]) as folder:
-                options = _prepared(feature, folder, count)
-                flags = [
-                    f"--{key}".replace("_", "-") + ("" if value is True else f"={value}")
-                    for key, value in options.items()
-                ]
-
-                def api(folder: Path = folder, options: Any = options, out: str = out) -> None:
-                    coloc.localize(folder, cache=False, progress=False, **options).save(
-                        folder.parents[1] / f"api-{out}"
-                    )
-
-                row[f"{count:,}"] = f"{seconds(api):.1f} / {localize(folder, '--no-cache', *flags, out=out)[0]:.1f}"
-        yield row
-
-
-def rows() -> Rows:
-    """A fixed camera's frames, in folders that share their file names: exported as YOLO, and then evaluated."""
-    for count in (5000, 50_000):
-        with TemporaryDirectory() as scratch:
-            Image.open(voc()[0]).resize((64, 48)).save(frame := Path(scratch, "frame.jpg"))
-            for i in range(count):
-                (link := Path(scratch, "in", f"day{i // 100}", f"{i % 100}.jpg")).parent.mkdir(
-                    parents=True, exist_ok=True
+                row[f"{count:,}"] = " / ".join(
+                    f"{time:.1f}" if time else "–" for time in _times(feature, folder, count)
                 )
-                link.symlink_to(frame)
-            result, out = coloc.localize(Path(scratch, "in"), "whole-image", progress=False), Path(scratch, "out")
-            times = seconds(result.save, out, "yolo"), seconds(evaluate, out / "boxes.csv", out)
-        yield {"rows": count, "export, s": round(times[0], 1), "evaluate, s": round(times[1], 1)}
+            print(row, file=sys.stderr)
+        yield row

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pipeline import data
+from pipeline import data, demo
 
 COLOC = Path(sys.executable).with_name("coloc")
 Rows = Iterator[dict[str, Any]]
@@ -51,3 +51,18 @@ def process(*command: object, **options: Any) -> tuple[float, float]:
 
 def localize(folder: Path, *options: str, out: str = "boxes.csv") -> tuple[float, float]:
     return process(COLOC, "localize", folder, "-o", folder.parents[1] / out, "--overwrite", *options)
+
+
+def project_for(folder: Path) -> Path:
+    """A copy of the pipeline, with the folder as a data set of one class. One made-up label makes it valid."""
+    next(folder.iterdir()).with_suffix(".txt").write_text("0 0.5 0.5 1 1")
+    demo.copy_project(project := folder.parents[1] / "project", {"datasets": {"timed": {"folder": str(folder.parent)}}})
+    process(sys.executable, "-m", "pipeline", "data", "timed", cwd=project)
+    return project
+
+
+def stage(project: Path, variant: str, cached: bool) -> float:
+    """The seconds of a variant's stage in such a copy."""
+    cache = {} if cached else {"COLOC_CACHE": str(project / "cache" / variant)}
+    command = sys.executable, "-m", "pipeline", "localize", "timed", variant
+    return process(*command, cwd=project, env=os.environ | cache)[0]

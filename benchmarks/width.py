@@ -1,32 +1,15 @@
 """Every method through the API, the command and the pipeline, on small and large inputs."""
 
-import os
-import sys
 from pathlib import Path
 
 from PIL import Image
 
 import coloc
-from benchmarks.harness import Rows, folder_of, localize, process, seconds, voc
+from benchmarks.harness import Rows, folder_of, localize, project_for, seconds, stage, voc
 from coloc import inputs
 from coloc.cliques.graph import MAX_VERTICES
 from coloc.methods import METHODS
 from coloc.methods.mewc import Mewc
-from pipeline import demo
-
-
-def _pipeline(folder: Path, cached: bool) -> dict[str, float]:
-    """Each method's stage, with the folder as a data set of one class. One made-up label makes it valid."""
-    next(folder.iterdir()).with_suffix(".txt").write_text("0 0.5 0.5 1 1")
-    project, stage = folder.parents[1] / "project", [sys.executable, "-m", "pipeline"]
-    demo.copy_project(project, {"datasets": {"timed": {"folder": str(folder.parent)}}})
-    process(*stage, "data", "timed", cwd=project)
-
-    def run(method: str) -> float:
-        cache = {} if cached else {"COLOC_CACHE": str(project / "cache" / method)}
-        return process(*stage, "localize", "timed", method, cwd=project, env=os.environ | cache)[0]
-
-    return {method: run(method) for method in _methods(folder)}
 
 
 def _methods(folder: Path) -> list[str]:
@@ -44,8 +27,9 @@ def every_method() -> Rows:
         for path in cars[:10]:
             Image.open(path).resize((4000, 3000)).save(large / path.name, quality=92)
         for name, folder in {"10": ten, "10 of 12 MP": large, "500, cached": some, "5,000, cached": many}.items():
-            cached = name.endswith("cached")
-            for method, pipeline in _pipeline(folder, cached).items():
+            cached, project = name.endswith("cached"), project_for(folder)
+            for method in _methods(folder):
+                pipeline = stage(project, method, cached)
                 api = seconds(coloc.localize, folder, method, cache=cached, progress=False)
                 command = localize(folder, "--method", method, *([] if cached else ["--no-cache"]))[0]
                 cells[method][name] = f"{api:.1f} / {command:.1f} / {pipeline:.1f}"
