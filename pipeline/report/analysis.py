@@ -10,26 +10,28 @@ from pipeline.report import tables
 from pipeline.store import Run
 
 SIZES = {"small (under 32 px)": 32**2, "medium (under 96 px)": 96**2, "large": np.inf}
+DRAWS, INTERVAL = 1000, (2.5, 97.5)  # of the bootstrap
 Runs = Mapping[str, Run]
 
 
-def _hits(run: Run, protocol: str) -> pd.Series:
-    """By class and image, averaged over seeds."""
-    return scoring.hits(run.boxes, protocol).groupby([run.boxes["class"], run.boxes["image"]]).mean()
-
-
-def interval(values: pd.Series) -> np.ndarray:
-    """The 95% bootstrap interval of the mean over classes, drawing images within each class."""
-    rng = np.random.default_rng(0)
-    draws = [rng.choice(some.to_numpy(), (1000, len(some))).mean(1) for _, some in values.groupby("class")]
-    return np.percentile(np.mean(draws, 0), [2.5, 97.5]) if draws else np.full(2, np.nan)
+def _resampled(run: Run, protocol: str) -> np.ndarray:
+    """CorLoc on bootstrap samples of the seeds, and of each class's images. Runs on the same images get the same."""
+    hits = scoring.hits(run.boxes, protocol).groupby([run.boxes[key] for key in ("class", "image", "seed")]).first()
+    if hits.empty:
+        return np.full(DRAWS, np.nan)
+    seeds = (hits := hits.unstack()).shape[1]
+    counts = np.random.default_rng(1).multinomial(seeds, np.full(seeds, 1 / seeds), DRAWS)
+    rng, means = np.random.default_rng(0), []
+    for _, some in hits.groupby("class"):
+        images = rng.integers(len(some), size=(DRAWS, len(some)))
+        means.append(np.take_along_axis(counts @ some.to_numpy().T / seeds, images, 1).mean(1))
+    return np.mean(means, 0)
 
 
 def lead(run: Run, other: Run, protocol: str) -> tuple[float, float, float]:
-    """How far one method is ahead of another on the same images, with its interval."""
-    difference = _hits(run, protocol) - _hits(other, protocol)
-    low, high = interval(difference)
-    return float(difference.groupby("class").mean().mean()), low, high
+    """How far one method is ahead of another on the same images, with its 95% interval."""
+    low, high = np.percentile(_resampled(run, protocol) - _resampled(other, protocol), INTERVAL)
+    return tables.corloc(run, protocol) - tables.corloc(other, protocol), low, high
 
 
 def protocols(runs: Runs) -> pd.DataFrame:
@@ -38,9 +40,9 @@ def protocols(runs: Runs) -> pd.DataFrame:
     for name, run in runs.items():
         rows.append({"method": name, "supervision": run.about["supervision"]})
         for protocol in scoring.PROTOCOLS if run else ():
-            hits = _hits(run, protocol)
-            span = "{:.1f} to {:.1f}".format(*interval(hits)) if len(hits) else ""
-            rows[-1] |= {protocol: hits.groupby("class").mean().mean(), f"{protocol} 95%": span}
+            low, high = np.percentile(_resampled(run, protocol), INTERVAL)
+            span = "" if np.isnan(low) else f"{low:.1f} to {high:.1f}"
+            rows[-1] |= {protocol: tables.corloc(run, protocol), f"{protocol} 95%": span}
         rows[-1] |= {"note": run.note} if run.note else {}
     return pd.DataFrame(rows).round(2)
 

@@ -29,8 +29,9 @@ def _blocks(table: pd.DataFrame) -> list[pd.DataFrame]:
     if "source" not in table:
         return [table]
     classes = list(table.columns[3 : table.columns.get_loc("mean")])
-    parts = [table[["method", *classes[first : first + WIDE]]] for first in range(0, len(classes), WIDE)]
-    return [table[SUMMARY], *(part.dropna(how="all", subset=part.columns[1:]) for part in parts)]
+    names = ["method", "protocol"] if table["protocol"].nunique() > 1 else ["method"]
+    parts = [classes[first : first + WIDE] for first in range(0, len(classes), WIDE)]
+    return [table[SUMMARY], *(table[names + part].dropna(how="all", subset=part) for part in parts)]
 
 
 def caption(title: str, table: pd.DataFrame) -> str:

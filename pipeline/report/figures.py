@@ -93,7 +93,7 @@ def curves(table: pd.DataFrame, patterns: Mapping[str, str], xlabel: str, ylabel
         axes.set_xscale("symlog", linthresh=1, linscale=0.4)
     axes.set_xticks(sorted(ticks), map(str, sorted(ticks)))
     axes.minorticks_off()
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def published_against_measured(runs: Runs, path: Path) -> None:

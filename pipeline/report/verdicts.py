@@ -50,14 +50,12 @@ def asoc(runs: Runs, on_voc: bool = True) -> Iterator[Claim]:
         if on_voc:
             claim = f"{sources}: its CorLoc on VOC07 (the eleven legible classes)"
             yield from figure(claim, runs, name, "voc07", tables.published_row("asoc-1", "ASOC"), "union")
-        if runs.get(name) and runs.get("ddt-plus"):
+        else:
+            yield from beats(f"{sources}: it beats DDT+ on VGG-16", runs, name, ["ddt-plus"], "union")
+        if on_voc and runs.get(name) and runs.get("ddt-plus"):
             gain = 100 * (tables.corloc(runs[name], "union") / max(tables.corloc(runs["ddt-plus"], "union"), 1e-9) - 1)
-            claim = "gains at least 10% on DDT+" if on_voc else "beats DDT+"
-            yield (
-                f"{sources}: it {claim}",
-                _holds(gain >= 10 if on_voc else gain > 0),
-                f"{gain:+.0f}% under one protocol, DDT+ on VGG-16",
-            )
+            evidence = f"{gain:+.0f}% under one protocol, DDT+ on VGG-16"
+            yield f"{sources}: it gains at least 10% on DDT+", _holds(gain >= 10), evidence
         inputs = f"{name}-saliency", f"{name}-cosaliency"
         yield from beats(f"{sources}: the mediator beats both of its inputs", runs, name, inputs, "union")
         yield from beats(f"{sources}: the mediator beats a fixed balance", runs, name, [f"{name}-average"], "union")
